@@ -1,0 +1,6 @@
+"""`python -m gamepay_cli` is the `gamepay` command."""
+
+from gamepay_cli.cli.main import main
+
+if __name__ == "__main__":
+    main()

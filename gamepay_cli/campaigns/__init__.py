@@ -1,0 +1,1 @@
+"""Whom to contact, and whether it worked."""

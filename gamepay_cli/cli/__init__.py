@@ -1,0 +1,1 @@
+"""Flags in, terminal out. Commands import their stage late, so that help stays quick."""

@@ -1,0 +1,70 @@
+"""The `gamepay` command: finds the subcommand, and turns failures into exit codes."""
+
+import errno
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from gamepay_cli import __version__
+from gamepay_cli.cli.config import flag_defaults
+from gamepay_cli.cli.terminal import WIDTH, wrapped
+from gamepay_cli.errors import GamepayError
+
+# In the order that help lists them. Each is `command` in the module of the same name.
+COMMANDS = (
+    *("run", "scores", "status", "report"),
+    *("ingest", "build-graph", "features", "train", "propagate", "evaluate", "observe"),
+    *("mobility", "campaign", "forget", "prune", "simulate"),
+)
+
+
+class _Gamepay(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            ctx.default_map = flag_defaults(self)
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader, such as `head`, has all that it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
+        except (GamepayError, OSError) as failure:
+            print(wrapped(f"Error: {_explained(failure)}"), file=sys.stderr)
+            ctx.exit(getattr(failure, "exit_code", GamepayError.exit_code))
+        return result
+
+
+def _explained(failure: GamepayError | OSError) -> str:
+    if isinstance(failure, GamepayError):
+        return str(failure)
+    place = f"{failure.filename}: " if failure.filename else ""
+    is_full = failure.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    advice = "Free some space" if is_full else "Check the path and its permissions"
+    return f"{place}{failure.strerror or failure}. {advice}, and run the command again."
+
+
+@click.group(
+    "gamepay",
+    cls=_Gamepay,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": WIDTH},
+)
+@click.version_option(__version__, prog_name="gamepay")
+def main() -> None:
+    """Example: gamepay run exports/ && gamepay scores --top 20
+
+    Finds the free players who will soon make a first purchase, and who follows whom between
+    servers, from a game's own logs. No logs at hand? Try `gamepay simulate exports/`.
+    """
+
+
+for _name in COMMANDS:
+    _module = f"gamepay_cli.cli.{_name.replace('-', '_')}"
+    if find_spec(_module):
+        main.add_command(import_module(_module).command, _name)

@@ -1,0 +1,102 @@
+"""The flags that commands share. A flag beats its GAMEPAY_* variable, which beats gamepay.toml."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import fields
+from datetime import date, datetime
+from typing import Any
+
+import click
+
+from gamepay_cli.cli.terminal import Terminal
+from gamepay_cli.settings import Settings, flag, names_up_to
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_THREAD_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def option(*names: str, **details: Any) -> Decorator:
+    """A click option that can also be set by its GAMEPAY_* variable. Name the long flag first."""
+    variable = "GAMEPAY_" + names[0].lstrip("-").partition("/")[0].replace("-", "_").upper()
+    return click.option(*names, envvar=variable, **details)
+
+
+def stacked(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda f, d: d(f), reversed(decorators), function)
+
+
+class Day(click.ParamType):  # type: ignore[type-arg]
+    name = "date"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> date:
+        if isinstance(value, date) and not isinstance(value, datetime):
+            return value
+        try:
+            return date.fromisoformat(str(value))
+        except ValueError:
+            self.fail(f"{value!r} is not a date like 2025-03-01.", param, ctx)
+
+
+def setting(name: str) -> Decorator:
+    """The flag of one of the chain's settings. It is None unless the user gave it."""
+    declared = next(field for field in fields(Settings) if field.name == name)
+    kind, text = declared.metadata["kind"], declared.metadata["help"]
+    if kind is tuple:
+        return option(flag(name), multiple=True, metavar="COLUMN", help=text)
+    default = "chosen on validation" if declared.default is None else declared.default
+    return option(
+        flag(name),
+        type=click.Choice(declared.metadata["allowed"]) if kind is str else kind,
+        metavar="DAYS" if name in ("window", "horizon") else None,
+        help=f"{text} [default: {default}]",
+    )
+
+
+def settings_up_to(stage: str) -> Decorator:
+    """The flags of a stage's settings and of those before it."""
+    return stacked(*map(setting, names_up_to(stage)))
+
+
+def _limit_threads(_context: click.Context, _option: click.Parameter, count: int | None) -> None:
+    """Runs before any stage is imported, which is when the libraries read these variables."""
+    if count:
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(count)))
+
+
+as_of = option("--as-of", type=Day(), help="One cut-off: midnight UTC at the start of this date.")
+force = option("--force", is_flag=True, help="Do the work again even if it is fresh.")
+wait = option("--wait", is_flag=True, help="Wait for another run instead of exiting with 75.")
+scheduler = option("--scheduler", metavar="ADDRESS", help="Run partitions on this Dask scheduler.")
+threads = option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    expose_value=False,
+    callback=_limit_threads,
+    help="Threads to use. [default: all cores]",
+)
+writer = stacked(force, wait, threads)
+"""The flags of every command that builds something."""
+
+
+def common(function: Callable[..., None]) -> Callable[..., None]:
+    """Add -w, --json and -q. The command gets a `Terminal` first, and `workspace` by name."""
+
+    @option(
+        "--workspace",
+        "-w",
+        default="gamepay-workspace",
+        show_default=True,
+        metavar="DIR",
+        help="Where tables and results are kept.",
+    )
+    @option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+    @option("--quiet", "-q", is_flag=True, help="Print nothing on success.")
+    @functools.wraps(function)
+    def command(as_json: bool, quiet: bool, **arguments: Any) -> None:
+        terminal = Terminal(as_json, quiet)
+        with terminal.listening():
+            function(terminal, **arguments)
+
+    return command

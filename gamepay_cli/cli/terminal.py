@@ -1,0 +1,141 @@
+"""Results on standard output; progress and warnings on standard error."""
+
+import json
+import logging
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from gamepay_cli.progress import Advance, log, shown_by
+
+WIDTH = 80
+_CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+
+
+def wrapped(text: str) -> str:
+    """Text that fits the width and cannot drive the terminal. Paths are never split."""
+    lines = text.translate(_CONTROLS).split("\n")
+    return "\n".join(
+        textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False) for line in lines
+    )
+
+
+def say(text: str = "") -> None:
+    """Print a paragraph of a result."""
+    print(wrapped(text))
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)
+) -> None:
+    """Print rows under headers, with the columns numbered in `left` aligned left."""
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for position, header in enumerate(headers):
+        justify: Any = "left" if position in left else "right"
+        grid.add_column(Text(header), justify=justify, overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(cell(value).translate(_CONTROLS)) for value in row))
+    console = Console(width=WIDTH, color_system="auto" if _is_live(sys.stdout) else None)
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def cell(value: Any) -> str:
+    """A value as a table shows it."""
+    if value is None or value != value:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:,.3f}" if isinstance(value, float) else str(value)
+
+
+def percent(fraction: float | None, digits: int = 1) -> str:
+    return "-" if fraction is None else f"{fraction:.{digits}%}"
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """How one command shows its result."""
+
+    as_json: bool
+    quiet: bool
+
+    def show(self, result: Mapping[str, Any], render: Callable[[Any], None]) -> None:
+        """Print one JSON object, nothing, or what `render` makes of the same plain values."""
+        from gamepay_cli.workspace.manifests import jsonable
+
+        if self.as_json:
+            print(json.dumps(jsonable(result), allow_nan=False))
+        elif not self.quiet:
+            render(jsonable(result))
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Show the warnings and progress of the steps inside the block."""
+        handler = _Messages()
+        log.setLevel(logging.ERROR if self.quiet else logging.INFO)
+        log.addHandler(handler)
+        try:
+            with ExitStack() as stack:
+                if not self.quiet and _is_live(sys.stderr):
+                    stack.enter_context(shown_by(_Bars().step))
+                yield
+        finally:
+            log.removeHandler(handler)
+            log.setLevel(logging.NOTSET)
+
+
+def _is_live(stream: Any) -> bool:
+    return bool(stream.isatty()) and not os.environ.get("NO_COLOR")
+
+
+class _Messages(logging.Handler):
+    """Says each thing once, however many cut-offs it is true of."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        if text not in self._said:
+            self._said.add(text)
+            print(wrapped(text), file=sys.stderr)
+
+
+class _Bars:
+    """One line for each step under way, gone when the outermost step ends."""
+
+    def __init__(self) -> None:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(20)
+        self._progress = Progress(
+            *columns,
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    @contextmanager
+    def step(self, label: str, total: int | None) -> Iterator[Advance]:
+        self._progress.start()
+        task = self._progress.add_task(label.translate(_CONTROLS), total=total)
+        try:
+            yield lambda: self._progress.advance(task)
+        finally:
+            self._progress.remove_task(task)
+            if not self._progress.tasks:
+                self._progress.stop()

@@ -1,0 +1,1 @@
+"""Runs partitions, here or on a cluster. Knows nothing about games."""

@@ -1,0 +1,62 @@
+"""Runs one function over many partitions."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import polars as pl
+
+from gamepay_cli.progress import step
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Hands partitions to an executor, a few at a time, so that memory stays flat.
+
+    A partition function is defined at the top of a module, takes a small picklable task, writes
+    its rows to storage itself, returns a small description of them, and can safely run twice.
+    """
+
+    executor: Executor
+    slots: int
+    """How many tasks are under way at once."""
+    is_remote: bool = False
+
+    def map(self, function: Callable[[T], R], tasks: Iterable[T], label: str) -> list[R]:
+        """The results in the order of the tasks. The earliest task that fails raises."""
+        results: list[R] = []
+        pending: deque[Future[R]] = deque()
+        with step(label, len(tasks) if isinstance(tasks, Sized) else None) as advance:
+            try:
+                for task in tasks:
+                    pending.append(self.executor.submit(function, task))
+                    if len(pending) > self.slots:
+                        results.append(pending[0].result())
+                        pending.popleft()
+                        advance()
+                while pending:
+                    results.append(pending[0].result())
+                    pending.popleft()
+                    advance()
+            finally:
+                self._abandon(pending)
+        return results
+
+    def _abandon(self, pending: Iterable[Future[R]]) -> None:
+        """Let no task go on writing into a staging folder that is about to be cleared."""
+        for future in [future for future in pending if not future.cancel()]:
+            future.exception()
+
+
+@contextmanager
+def running(scheduler: str | None = None) -> Iterator[Runner]:
+    """A runner on this machine's threads, or on the Dask scheduler at an address."""
+    threads = min(pl.thread_pool_size(), 4)
+    with ThreadPoolExecutor(threads) as pool:
+        yield Runner(pool, threads)

@@ -1,0 +1,1 @@
+"""One row per candidate (Fang et al., section 4)."""

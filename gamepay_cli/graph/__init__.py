@@ -1,0 +1,1 @@
+"""Weighted graphs over integer nodes. Knows nothing about paying."""

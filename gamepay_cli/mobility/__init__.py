@@ -1,0 +1,1 @@
+"""Who follows whom between servers (Alhazmi et al.)."""

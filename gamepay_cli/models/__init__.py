@@ -1,0 +1,1 @@
+"""Factorization machine, propagation, trees, blends and calibration."""

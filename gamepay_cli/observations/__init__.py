@@ -1,0 +1,1 @@
+"""Who starts paying, and with what company (Fang et al., section 3)."""

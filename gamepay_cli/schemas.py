@@ -1,0 +1,66 @@
+"""The six input tables as they are stored: ids as text, times in UTC."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+TIME = pl.Datetime("us", "UTC")
+TEXT = pl.String()
+NUMBER = pl.Float64()
+FLAG = pl.Boolean()
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """A table's fields. Every stored part has all of them, null where the export had none."""
+
+    required: Mapping[str, pl.DataType]
+    optional: Mapping[str, pl.DataType]
+    keeps_attributes: bool = False
+    """Whether other columns are kept too, as text."""
+
+    @property
+    def fields(self) -> dict[str, pl.DataType]:
+        return {**self.required, **self.optional}
+
+    def empty(self) -> pl.DataFrame:
+        return pl.DataFrame(schema=self.fields)
+
+
+TABLES = {
+    "events": TableSchema(
+        {"player_id": TEXT, "time": TIME},
+        {"event": TEXT, "value": NUMBER, "duration": NUMBER, "level": NUMBER},
+    ),
+    "payments": TableSchema(
+        {"player_id": TEXT, "time": TIME},
+        {"amount": NUMBER, "transaction_id": TEXT, "currency": TEXT},
+    ),
+    "matches": TableSchema(
+        {"match_id": TEXT, "player_id": TEXT, "time": TIME},
+        {"server_id": TEXT, "team": TEXT, "is_bot": FLAG, "is_spectator": FLAG},
+    ),
+    "players": TableSchema(
+        {"player_id": TEXT}, {"time": TIME, "first_paid_at": TIME}, keeps_attributes=True
+    ),
+    "guilds": TableSchema({"guild_id": TEXT, "player_id": TEXT}, {"time": TIME, "left_at": TIME}),
+    "friends": TableSchema({"player_id": TEXT, "friend_id": TEXT}, {"time": TIME}),
+}
+
+TAKES_PART = ~(pl.col("is_bot").fill_null(False) | pl.col("is_spectator").fill_null(False))
+"""True for the `matches` rows of people who played."""
+
+IS_PURCHASE = pl.col("amount").fill_null(1) > 0
+"""True for `payments` rows that make a payer: zero is a gift, and less is a refund."""
+
+
+def distinct_payments(payments: pl.DataFrame) -> pl.DataFrame:
+    """Count a repeated transaction once, at its earliest time, and put rows in a fixed order.
+
+    A refund may carry the id of the purchase that it undoes, so the two are kept apart. Ids are
+    compared within one player, because some shops number each player's orders from 1.
+    """
+    ordered = payments.sort("player_id", "time", "amount", "transaction_id")
+    first = pl.struct("player_id", "transaction_id", IS_PURCHASE).is_first_distinct()
+    return ordered.filter(pl.col("transaction_id").is_null() | first)

@@ -1,0 +1,1 @@
+"""Made-up games with known truth."""

@@ -1,0 +1,48 @@
+"""What every stage is handed: the workspace, what the user asked for, and a runner."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from gamepay_cli.execution.runner import Runner, running
+from gamepay_cli.progress import log
+from gamepay_cli.workspace.manifests import Recipe, Stored
+from gamepay_cli.workspace.workspace import Workspace, opened
+
+
+@dataclass(frozen=True)
+class Job:
+    workspace: Workspace
+    runner: Runner
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The chain's settings that the user named; the others are inherited or take their defaults."""
+    as_of: date | None = None
+    force: bool = False
+
+    def ensure(self, recipe: Recipe, build: Callable[[], Stored]) -> tuple[Stored, bool]:
+        """A fresh stage, and whether it had to be built."""
+        state = self.workspace.stages.state(recipe)
+        if state.status == "fresh" and state.stored and not self.force:
+            return state.stored, False
+        if state.status == "damaged":
+            log.warning("%s Rebuilding it now.", state.why.partition(". ")[0] + ".")
+        return build(), True
+
+
+@contextmanager
+def open_job(
+    workspace: str,
+    *,
+    write: bool = True,
+    wait: bool = False,
+    scheduler: str | None = None,
+    as_of: date | None = None,
+    force: bool = False,
+    **settings: Any,
+) -> Iterator[Job]:
+    """Open the workspace and the runner. Settings that are None or empty count as not given."""
+    given = {name: value for name, value in settings.items() if value not in (None, ())}
+    with running(scheduler) as runner, opened(workspace, write, wait) as space:
+        yield Job(space, runner, given, as_of, force)

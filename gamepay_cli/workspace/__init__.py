@@ -1,0 +1,1 @@
+"""Our own files: storage, transactions, tables, manifests and the lock."""

@@ -1,0 +1,182 @@
+"""Computed stages: what each was made from, whether it is still fresh, and its files."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from gamepay_cli import __version__
+from gamepay_cli.errors import StageError
+from gamepay_cli.settings import flag
+from gamepay_cli.workspace.storage import NewerFormatError, Storage, StoredFile
+from gamepay_cli.workspace.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a stage's content. Its manifest is `{name}.json`."""
+
+    name: str
+    """Such as `snapshots/2025-03-01/graph`."""
+    command: str
+    """What the user types to make it."""
+    settings: Mapping[str, Any]
+    inputs: Mapping[str, str]
+    """A fingerprint for each table or stage that it reads."""
+
+    @property
+    def fingerprint(self) -> str:
+        text = json.dumps(jsonable([self.name, self.settings, self.inputs]), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A stage as its manifest describes it. Its files are in the manifest's folder."""
+
+    storage: Storage
+    recipe: Recipe
+    summary: dict[str, Any]
+    files: dict[str, StoredFile]
+    """By file name without the folder and `.parquet`."""
+
+    def frame(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
+        return pl.read_parquet(self.read_bytes(name), columns=columns)
+
+    def read_bytes(self, name: str) -> bytes:
+        remedy = f"Make it again with `{self.recipe.command}`."
+        return self.storage.read_checked(self.files[name], remedy)
+
+
+@dataclass(frozen=True)
+class State:
+    status: Literal["fresh", "missing", "stale", "damaged"]
+    why: str = ""
+    stored: Stored | None = None
+
+
+class Manifests:
+    """Reads, checks and writes stages."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def find(self, name: str) -> Stored | None:
+        """A stage as it is stored, fresh or not."""
+        manifest = self._storage.read_json(f"{name}.json", "Run the command that made it again.")
+        if manifest is None:
+            return None
+        recipe = Recipe(name, manifest["command"], manifest["settings"], manifest["inputs"])
+        files = {key: StoredFile(**entry) for key, entry in manifest["files"].items()}
+        return Stored(self._storage, recipe, manifest["summary"], files)
+
+    def state(self, recipe: Recipe, check_files: bool = True) -> State:
+        """Whether what is stored is what the recipe would make now."""
+        try:
+            stored = self.find(recipe.name)
+            if stored is None:
+                return State("missing")
+            if stored.recipe.fingerprint != recipe.fingerprint:
+                return State("stale", _difference(stored.recipe, recipe), stored)
+            for name in stored.files if check_files else ():
+                stored.read_bytes(name)
+        except NewerFormatError:
+            raise
+        except StageError as damage:
+            return State("damaged", str(damage))
+        return State("fresh", stored=stored)
+
+    def require(self, recipe: Recipe) -> Stored:
+        """A fresh stage, or an error that says how to make it. Files are checked when read."""
+        state = self.state(recipe, check_files=False)
+        if state.status == "fresh" and state.stored:
+            return state.stored
+        if state.status == "damaged":
+            raise StageError(f"{state.why} Here that is `{recipe.command}`.")
+        why = f" ({state.why})" if state.why else ""
+        raise StageError(
+            f"{self._storage.locate(recipe.name)} is {state.status}{why}. "
+            f"Run `{recipe.command}` first, or `gamepay run` for the whole chain."
+        )
+
+    def save(
+        self,
+        changes: Transaction,
+        recipe: Recipe,
+        summary: Mapping[str, Any],
+        contents: Mapping[str, pl.DataFrame | bytes | StoredFile],
+    ) -> Stored:
+        """Put a stage in the place of its earlier version.
+
+        A frame is stored as `{key}.parquet` and bytes as `{key}`; a stored file is already staged.
+        """
+        folder = recipe.name.rpartition("/")[0]
+        self.remove(changes, recipe.name)
+        files = {}
+        for key, content in contents.items():
+            if isinstance(content, pl.DataFrame):
+                files[key] = changes.write_frame(f"{folder}/{key}.parquet", content)
+            elif isinstance(content, bytes):
+                files[key] = changes.write_bytes(f"{folder}/{key}", content)
+            else:
+                files[key] = changes.adopt(content)
+        manifest = jsonable(
+            {
+                "gamepay": __version__,
+                "command": recipe.command,
+                "settings": recipe.settings,
+                "inputs": recipe.inputs,
+                "summary": summary,
+                "files": {key: vars(file) for key, file in files.items()},
+            }
+        )
+        changes.write_json(f"{recipe.name}.json", manifest)
+        return Stored(self._storage, recipe, manifest["summary"], files)
+
+    def remove(self, changes: Transaction, name: str) -> None:
+        """Remove a stage's manifest and the files that it lists."""
+        try:
+            stored = self.find(name)
+        except NewerFormatError:
+            raise
+        except StageError:
+            stored = None
+        for file in stored.files.values() if stored else ():
+            changes.remove(file.name)
+        changes.remove(f"{name}.json")
+
+
+def jsonable(value: Any) -> Any:
+    """Plain JSON values: dates as ISO text, and null for an undefined number."""
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return jsonable(value.tolist())
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def _difference(old: Recipe, new: Recipe) -> str:
+    changes = [
+        f"{flag(name)} was {_spoken(old.settings.get(name))}, now {_spoken(value)}"
+        for name, value in jsonable(new.settings).items()
+        if old.settings.get(name) != value
+    ]
+    names = sorted({*old.inputs, *new.inputs})
+    inputs = [name for name in names if old.inputs.get(name) != new.inputs.get(name)]
+    return "; ".join(changes) or f"{', '.join(inputs) or 'settings'} changed"
+
+
+def _spoken(value: Any) -> str:
+    return "not set" if value in (None, []) else str(value)

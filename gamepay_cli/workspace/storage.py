@@ -1,0 +1,149 @@
+"""Bytes under one root, on a local disk or in object storage."""
+
+import io
+import json
+import os
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+import polars as pl
+
+from gamepay_cli.errors import StageError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A file's name under the root, with what is needed to notice damage to it."""
+
+    name: str
+    size: int
+    crc32: int
+
+
+class Storage:
+    """Names are relative to the root. It pickles as its address, so workers can be handed one."""
+
+    def __init__(self, address: str) -> None:
+        self.is_local = "://" not in address
+        self.address = str(Path(address).absolute()) if self.is_local else address.rstrip("/")
+        self.fs, self._root = fsspec.core.url_to_fs(self.address)
+
+    def __reduce__(self) -> tuple[type["Storage"], tuple[str]]:
+        return Storage, (self.address,)
+
+    def child(self, name: str) -> "Storage":
+        return Storage(self.locate(name))
+
+    def locate(self, name: str) -> str:
+        """The full address of a name, as a user would type it."""
+        return f"{self.address}/{name}"
+
+    def exists(self, name: str) -> bool:
+        return bool(self.fs.exists(self._path(name)))
+
+    def children(self, folder: str) -> list[str]:
+        """Sorted names of what lies directly in a folder; none if there is no such folder."""
+        try:
+            paths = self.fs.ls(self._path(folder), detail=False)
+        except FileNotFoundError:
+            return []
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+
+    def files(self, folder: str) -> list[str]:
+        """Sorted names, relative to the root, of all files at any depth in a folder."""
+        return sorted(path[len(self._root) + 1 :] for path in self.fs.find(self._path(folder)))
+
+    def open(self, name: str) -> IO[bytes]:
+        handle: IO[bytes] = self.fs.open(self._path(name), "rb")
+        return handle
+
+    def read_bytes(self, name: str) -> bytes:
+        return bytes(self.fs.cat_file(self._path(name)))
+
+    def read_checked(self, file: StoredFile, remedy: str) -> bytes:
+        """A file's bytes, unless they are no longer the ones that were written."""
+        with suppress(FileNotFoundError):
+            data = self.read_bytes(file.name)
+            if (len(data), zlib.crc32(data)) == (file.size, file.crc32):
+                return data
+        raise StageError(f"{self.locate(file.name)} is damaged or missing. {remedy}")
+
+    def read_json(self, name: str, remedy: str) -> dict[str, Any] | None:
+        """A manifest, or None if there is none. One that cannot be trusted is an error."""
+        try:
+            content = json.loads(self.read_bytes(name))
+            version, checksum = content.pop("format_version"), content.pop("checksum", None)
+            is_newer = version > FORMAT_VERSION
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise StageError(f"{self.locate(name)} is damaged. {remedy}") from None
+        if is_newer:
+            raise NewerFormatError(
+                f"{self.locate(name)} has the newer format {version}, and this gamepay reads "
+                f"format {FORMAT_VERSION}. Upgrade gamepay."
+            )
+        if checksum != _checksum(content):
+            raise StageError(f"{self.locate(name)} is damaged. {remedy}")
+        return dict(content)
+
+    def write_bytes(self, name: str, data: bytes | memoryview) -> StoredFile:
+        self._make_parent(name)
+        self.fs.pipe_file(self._path(name), data if self.is_local else bytes(data))
+        return StoredFile(name, len(data), zlib.crc32(data))
+
+    def write_frame(self, name: str, frame: pl.DataFrame, **options: Any) -> StoredFile:
+        """Write Parquet; `options` go to polars' writer."""
+        buffer = io.BytesIO()
+        frame.write_parquet(buffer, **{"compression": "lz4", **options})
+        return self.write_bytes(name, buffer.getbuffer())
+
+    def write_json(self, name: str, content: dict[str, Any]) -> StoredFile:
+        """Write a manifest, with the format version and a checksum, through to the disk."""
+        stamped = {"format_version": FORMAT_VERSION, "checksum": _checksum(content), **content}
+        written = self.write_bytes(name, json.dumps(stamped, indent=1).encode())
+        if self.is_local:
+            with Path(self._path(name)).open("rb+") as handle:
+                os.fsync(handle.fileno())
+        return written
+
+    def move(self, source: str, target: str) -> None:
+        """Put a file in another's place. A reader of the target sees the old or the new one."""
+        self._make_parent(target)
+        if self.is_local:
+            Path(self._path(source)).replace(self._path(target))
+        else:
+            self.fs.cp_file(self._path(source), self._path(target))
+            self.fs.rm_file(self._path(source))
+
+    def remove(self, name: str) -> None:
+        """Remove a file or a whole folder, if it is there, and the folders that it leaves empty."""
+        for file in self.fs.find(self._path(name)):
+            self.fs.rm_file(file)
+        if self.is_local:
+            path = Path(self._path(name))
+            inner = [Path(folder) for folder, _, _ in os.walk(path, topdown=False)]
+            for folder in [*inner, *path.parents[: name.count("/")]]:
+                with suppress(OSError):
+                    folder.rmdir()
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def _make_parent(self, name: str) -> None:
+        if self.is_local:
+            Path(self._path(name)).parent.mkdir(parents=True, exist_ok=True)
+
+
+class NewerFormatError(StageError):
+    """A manifest from a later gamepay, which must be neither used nor overwritten."""
+
+
+def _checksum(content: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content, allow_nan=False).encode())

@@ -1,0 +1,134 @@
+"""The ingested tables: Parquet parts by UTC day, and the catalog that lists them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from gamepay_cli.errors import DataError
+from gamepay_cli.periods import Span, span_of
+from gamepay_cli.schemas import TABLES
+from gamepay_cli.workspace.storage import Storage, StoredFile
+from gamepay_cli.workspace.transaction import Transaction
+
+CATALOG = "tables/catalog.json"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file: rows of one table and one day (None for rows with no time) from one source."""
+
+    file: StoredFile
+    table: str
+    day: date | None
+    source: str
+    rows: int
+    filled: tuple[str, ...]
+    """The columns that hold at least one value."""
+
+
+def write_part(
+    staging: Storage, table: str, day: date | None, source: str, stem: str, rows: pl.DataFrame
+) -> Part:
+    """Write rows that already have the table's schema. `stem` must be unique within the day."""
+    file = staging.write_frame(f"tables/{table}/day={day or 'undated'}/{stem}.parquet", rows)
+    filled = tuple(column.name for column in rows if column.null_count() < rows.height)
+    return Part(file, table, day, source, rows.height, filled)
+
+
+def read_parts(
+    storage: Storage, table: str, parts: Iterable[Part], columns: Sequence[str] | None = None
+) -> pl.DataFrame:
+    """The rows of some parts, in no stated order. `columns` must be fields of the table."""
+    empty = TABLES[table].empty()
+    frames = [empty.select(columns) if columns else empty]
+    for part in parts:
+        data = storage.read_checked(part.file, "Load its source again with `ingest --force`.")
+        frames.append(pl.read_parquet(data, columns=list(columns) if columns else None))
+    return pl.concat(frames, how="diagonal", rechunk=False)
+
+
+def fingerprint(parts: Iterable[Part]) -> str:
+    """Changes when the content of the parts does."""
+    contents = sorted((str(part.day), part.file.size, part.file.crc32) for part in parts)
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
+
+
+class Tables:
+    """The catalog as it was when this object was made."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        remedy = "Remove the `tables` folder and load the exports again."
+        catalog = storage.read_json(CATALOG, remedy) or {"parts": [], "sources": {}}
+        self.all_parts = [_from_json(entry) for entry in catalog["parts"]]
+        self.sources: dict[str, dict[str, Any]] = catalog["sources"]
+        """What `ingest` knows about each source, by the key that its parts carry."""
+
+    def parts(self, table: str, start: date | None = None, end: date | None = None) -> list[Part]:
+        """A table's parts for the days [start, end), and its undated ones."""
+        return [
+            part
+            for part in self.all_parts
+            if part.table == table
+            and (part.day is None or (start or date.min) <= part.day < (end or date.max))
+        ]
+
+    def read(
+        self,
+        table: str,
+        start: date | None = None,
+        end: date | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> pl.DataFrame:
+        """A table's rows for the days [start, end), and its undated ones."""
+        return read_parts(self._storage, table, self.parts(table, start, end), columns)
+
+    def fingerprint(self, table: str, start: date | None = None, end: date | None = None) -> str:
+        return fingerprint(self.parts(table, start, end))
+
+    def rows_per_day(self, *tables: str) -> dict[date, int]:
+        counts: Counter[date] = Counter()
+        for part in self.all_parts:
+            if part.table in tables and part.day:
+                counts[part.day] += part.rows
+        return dict(sorted(counts.items()))
+
+    def span(self) -> Span:
+        """The days covered by events and matches."""
+        counts = self.rows_per_day("events", "matches")
+        if not counts:
+            raise DataError(
+                f"{self._storage.address} holds no events or matches. Load some with "
+                "`gamepay ingest PATH`, or name another workspace with -w."
+            )
+        return span_of(counts)
+
+    def replace(
+        self, changes: Transaction, parts: Iterable[Part], sources: Mapping[str, dict[str, Any]]
+    ) -> None:
+        """Make these the whole catalog. New parts must have been written to `changes.staging`."""
+        kept = sorted(parts, key=lambda part: part.file.name)
+        old, new = ({part.file for part in side} for side in (self.all_parts, kept))
+        for file in sorted(old - new, key=lambda file: file.name):
+            changes.remove(file.name)
+        for part in kept:
+            if part.file not in old or changes.staging.exists(part.file.name):
+                changes.adopt(part.file)
+        entries = [_to_json(part) for part in kept]
+        changes.write_json(CATALOG, {"sources": dict(sorted(sources.items())), "parts": entries})
+
+
+def _to_json(part: Part) -> dict[str, Any]:
+    entry = {**vars(part), "day": part.day and part.day.isoformat(), "filled": list(part.filled)}
+    return {**vars(entry.pop("file")), **entry}
+
+
+def _from_json(entry: dict[str, Any]) -> Part:
+    file = StoredFile(entry["name"], entry["size"], entry["crc32"])
+    day = entry["day"] and date.fromisoformat(entry["day"])
+    return Part(file, entry["table"], day, entry["source"], entry["rows"], tuple(entry["filled"]))

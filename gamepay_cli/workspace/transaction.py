@@ -1,0 +1,89 @@
+"""Changes that appear whole or not at all.
+
+New files are written to a staging folder. One rename then publishes a journal of the moves and
+removals to make. A run that dies before that rename has changed nothing; after it, whoever opens
+the workspace next finishes the journal.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import polars as pl
+
+from gamepay_cli.workspace.storage import Storage, StoredFile
+
+JOURNAL = "journal.json"
+_STAGING = ".staging"
+
+
+class Transaction:
+    """Files written through it, or kept by `adopt`, take the same names under the root."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._folder = f"{_STAGING}/{uuid.uuid4().hex}"
+        self.staging = storage.child(self._folder)
+        """Where workers write. What is not adopted is thrown away."""
+        self._moves: dict[str, None] = {}
+        self._removals: list[str] = []
+
+    def adopt(self, file: StoredFile) -> StoredFile:
+        self._moves[file.name] = None
+        return file
+
+    def write_bytes(self, name: str, data: bytes) -> StoredFile:
+        return self.adopt(self.staging.write_bytes(name, data))
+
+    def write_frame(self, name: str, frame: pl.DataFrame, **options: Any) -> StoredFile:
+        return self.adopt(self.staging.write_frame(name, frame, **options))
+
+    def write_json(self, name: str, content: dict[str, Any]) -> StoredFile:
+        return self.adopt(self.staging.write_json(name, content))
+
+    def remove(self, name: str) -> None:
+        """Remove a file, or what is now in a folder. Files written in this transaction stay."""
+        self._removals += self._storage.files(name)
+
+    def commit(self) -> None:
+        removals = [name for name in self._removals if name not in self._moves]
+        if removals or self._moves:
+            journal = {"folder": self._folder, "moves": list(self._moves), "removals": removals}
+            self.staging.write_json(JOURNAL, journal)
+            self._storage.move(f"{self._folder}/{JOURNAL}", JOURNAL)
+            _finish(self._storage)
+
+    def discard(self) -> None:
+        if not self._storage.exists(JOURNAL):
+            self._storage.remove(self._folder)
+
+
+@contextmanager
+def transaction(storage: Storage) -> Iterator[Transaction]:
+    """Commit when the block ends well. The caller holds the workspace's lock."""
+    changes = Transaction(storage)
+    try:
+        yield changes
+        changes.commit()
+    finally:
+        changes.discard()
+
+
+def recover(storage: Storage) -> None:
+    """Finish what a dead run had committed, and clear away what it had not."""
+    _finish(storage)
+    storage.remove(_STAGING)
+
+
+def _finish(storage: Storage) -> None:
+    journal = storage.read_json(JOURNAL, "Restore the workspace from a backup.")
+    if journal is None:
+        return
+    for name in journal["moves"]:
+        staged = f"{journal['folder']}/{name}"
+        if storage.exists(staged):
+            storage.move(staged, name)
+    for name in journal["removals"]:
+        storage.remove(name)
+    storage.remove(JOURNAL)

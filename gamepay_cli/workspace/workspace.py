@@ -1,0 +1,89 @@
+"""A workspace: tables, stages and the right to change them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from gamepay_cli.workspace.lock import locked
+from gamepay_cli.workspace.manifests import Manifests, Recipe, Stored
+from gamepay_cli.workspace.storage import Storage
+from gamepay_cli.workspace.tables import Tables
+from gamepay_cli.workspace.transaction import JOURNAL, Transaction, recover, transaction
+
+_SETTINGS = "settings.json"
+
+
+class Workspace:
+    """Get one from `reading` or `writing`."""
+
+    def __init__(self, address: str) -> None:
+        self.storage = Storage(address)
+        self.stages = Manifests(self.storage)
+        self._tables: Tables | None = None
+
+    @property
+    def tables(self) -> Tables:
+        if self._tables is None:
+            self._tables = Tables(self.storage)
+        return self._tables
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Changes that appear together when the block ends well."""
+        with transaction(self.storage) as changes:
+            yield changes
+        self._tables = None
+
+    def save(
+        self,
+        recipe: Recipe,
+        summary: Mapping[str, Any],
+        contents: Mapping[str, pl.DataFrame | bytes],
+    ) -> Stored:
+        """Store one stage in a transaction of its own."""
+        with transaction(self.storage) as changes:
+            return self.stages.save(changes, recipe, summary, contents)
+
+    def dates(self, folder: str) -> list[date]:
+        """The dates that name the entries of a folder, such as `snapshots`, oldest first."""
+        found = []
+        for name in self.storage.children(folder):
+            with suppress(ValueError):
+                found.append(date.fromisoformat(name))
+        return found
+
+    def last_settings(self) -> dict[str, Any]:
+        """The settings with which the chain's commands were last run."""
+        return self.storage.read_json(_SETTINGS, "Delete it, and give the flags again.") or {}
+
+    def remember_settings(self, settings: Mapping[str, Any]) -> None:
+        known = self.last_settings()
+        if {**known, **settings} != known:
+            with transaction(self.storage) as changes:
+                changes.write_json(_SETTINGS, {**known, **settings})
+
+
+@contextmanager
+def writing(address: str, wait: bool = False) -> Iterator[Workspace]:
+    """Hold a workspace for changing it."""
+    workspace = Workspace(address)
+    with locked(workspace.storage, wait):
+        recover(workspace.storage)
+        yield workspace
+
+
+@contextmanager
+def reading(address: str) -> Iterator[Workspace]:
+    """Open a workspace without taking its lock, unless a commit is still to be finished."""
+    workspace = Workspace(address)
+    if workspace.storage.exists(JOURNAL):
+        with locked(workspace.storage, wait=True):
+            recover(workspace.storage)
+    yield workspace
+
+
+def opened(address: str, write: bool, wait: bool = False) -> AbstractContextManager[Workspace]:
+    return writing(address, wait) if write else reading(address)
