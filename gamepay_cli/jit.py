@@ -8,7 +8,10 @@ from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 from gamepay_cli.progress import log
 
@@ -43,6 +46,34 @@ def kernel(function: F) -> F:
     except RuntimeError:
         log.debug("No folder can hold compiled kernels; set NUMBA_CACHE_DIR.")
     return cast(F, compiled)
+
+
+def inlined(function: F) -> F:
+    """Compile a part of a kernel's inner loop into its caller. It may not allocate arrays.
+
+    That spares it numba's reference counting, which costs two atomic operations for each view.
+    """
+    return cast(F, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
+
+
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function for kernels from its numba signature and the LLVM code that it emits."""
+    return cast(Callable[..., Any], intrinsic(definition))
+
+
+@instruction
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start loading `array.flat[index]` into the cache. An index out of bounds does no harm."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, into_all_levels, as_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(function, [address, for_reading, into_all_levels, as_data])
+
+    return numba.void(array, numba.intp), emit
 
 
 def thread_count() -> int:
