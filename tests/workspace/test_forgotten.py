@@ -1,0 +1,46 @@
+import pickle
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gamepay_cli.errors import StageError
+from gamepay_cli.workspace.forgotten import FORGOTTEN, Forgotten
+from gamepay_cli.workspace.workspace import writing
+
+
+@given(st.lists(st.text(max_size=12) | st.none()), st.lists(st.text(max_size=12)))
+def test_exactly_the_forgotten_ids_are_dropped(ids, others):
+    gone = {x for x in ids[::2] if x is not None} | set(others)
+    frame = pl.DataFrame({"player_id": ids}, schema={"player_id": pl.String})
+    kept = Forgotten().adding(gone).drop(frame)
+    assert kept["player_id"].to_list() == [x for x in ids if x not in gone]
+
+
+def test_ids_that_end_alike_are_told_apart_in_both_columns():
+    ann, bo = "ann@example.com", "bo@example.com"
+    friends = pl.DataFrame({"player_id": [ann, bo, bo, "7"], "friend_id": [bo, ann, "7", "007"]})
+    assert Forgotten().adding([ann, "007"]).drop(friends).rows() == [(bo, "7")]
+
+
+@pytest.mark.parametrize("player", ["p-17", "Ann Lee", "[U:1:22202]", "STEAM_0:1:4"])
+@pytest.mark.parametrize("row", ["{},soon,5", "5; {} ;x", '{{"id":"{}"}}', "{}", "not '{}' here"])
+def test_an_id_is_found_in_a_raw_row(player, row):
+    forgotten = Forgotten().adding([player])
+    assert forgotten.mentions(row.format(player))
+    assert not forgotten.mentions(row.format(player.replace(player[-2], "9")))
+
+
+def test_it_is_stored_without_the_id_and_survives_pickling(tmp_path):
+    with writing(str(tmp_path)) as workspace, workspace.transaction() as changes:
+        Forgotten.load(workspace.storage).adding(["secret-player"]).save(changes)
+    assert "secret" not in (tmp_path / FORGOTTEN).read_text()
+    loaded = pickle.loads(pickle.dumps(Forgotten.load(workspace.storage)))
+    assert loaded.holds(pl.Series(["secret-player", "other"])).to_list() == [True, False]
+
+
+def test_a_damaged_record_is_an_error_and_not_an_empty_one(tmp_path):
+    (tmp_path / FORGOTTEN).write_text("{")
+    with writing(str(tmp_path)) as workspace, pytest.raises(StageError, match="damaged"):
+        Forgotten.load(workspace.storage)
