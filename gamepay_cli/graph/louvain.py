@@ -1,0 +1,141 @@
+"""Louvain's communities (Blondel et al. 2008), in one repeatable sequence of moves.
+
+After the first sweep, a node is looked at again only if a neighbour has moved away from it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gamepay_cli.graph.buckets import buckets
+from gamepay_cli.graph.csr import Array, Graph, Rows, frozen, offsets_of
+from gamepay_cli.graph.instructions import prefetch
+from gamepay_cli.graph.pagerank import strengths
+from gamepay_cli.jit import in_parallel, kernel
+
+_MIN_GAIN = 1e-3
+"""A level ends with the sweep that adds less than this to the modularity."""
+_RUN = 64
+"""Nodes are shuffled in runs of this many, so that their rows are still read in sequence."""
+_AHEAD = 32
+
+
+def louvain(graph: Graph, seed: int) -> NDArray[np.int32]:
+    """A label from 0 for each node."""
+    random = np.random.default_rng(seed)
+    labels = np.arange(graph.node_count, dtype=np.uint32)
+    rows, totals = graph.rows, strengths(graph).astype(np.float64)
+    while len(rows[1]):
+        level, count = _settle(rows, totals, random)
+        if count == len(totals):
+            break
+        labels = level[labels]
+        rows, totals = _merged(rows, level, count), np.bincount(level, totals, count)
+    return labels.view(np.int32)
+
+
+def _settle(rows: Rows, totals: Array, random: np.random.Generator) -> tuple[Array, int]:
+    """Move nodes between communities while that pays. Returns dense labels, and their count."""
+    size = len(totals)
+    runs = random.permutation(-(-size // _RUN)).astype(np.uint32)
+    order = (runs[:, None] * _RUN + random.permutation(_RUN).astype(np.uint32)).ravel()
+    order = order[order < size]
+    labels, volumes = np.arange(size, dtype=np.uint32), totals.copy()
+    is_due, links = np.ones(size, np.bool_), np.zeros(size, np.float32)
+    while _sweep(rows, totals, order, is_due, labels, volumes, links) > _MIN_GAIN:
+        pass
+    numbers = np.cumsum(np.bincount(labels, minlength=size) > 0, dtype=np.uint32)
+    return numbers[labels] - 1, int(numbers[-1])
+
+
+@kernel
+def _add_links(rows: Rows, node: int, labels: Array, links: Array, met: Array, count: int) -> int:
+    """Add a node's weights to `links` by label, and list new labels in `met` after `count`."""
+    offsets, neighbors, weights = rows
+    last = np.uint64(len(neighbors) - 1)
+    for edge in range(offsets[node], offsets[node + 1]):
+        prefetch(labels, neighbors[min(edge + np.uint64(_AHEAD), last)])
+        label = labels[neighbors[edge]]
+        met[np.uint64(count)] = label
+        count += links[label] == 0
+        links[label] += np.float32(weights[edge])
+    return count
+
+
+@kernel
+def _sweep(
+    rows: Rows,
+    totals: Array,
+    order: Array,
+    is_due: Array,
+    labels: Array,
+    volumes: Array,
+    links: Array,
+) -> float:
+    """Move each due node to its best community. Returns the gain in modularity."""
+    offsets, neighbors, _ = rows
+    met, whole, gained = np.empty(len(labels) + 1, np.uint32), totals.sum(), 0.0
+    for node in order:
+        if not is_due[node]:
+            continue
+        count = _add_links(rows, node, labels, links, met, 0)
+        old, share = labels[node], totals[node] / whole
+        volumes[old] -= totals[node]
+        stay = links[old] - share * volumes[old]
+        best, most = old, stay
+        for place in range(count):
+            label = met[place]
+            gain = links[label] - share * volumes[label]
+            links[label] = 0
+            if gain > most:
+                best, most = label, gain
+        volumes[best] += totals[node]
+        labels[node], is_due[node] = best, False
+        if best != old:
+            gained += most - stay
+            for edge in range(offsets[node], offsets[node + 1]):
+                is_due[neighbors[edge]] |= labels[neighbors[edge]] != best
+    return float(2 * gained / whole)
+
+
+def _merged(rows: Rows, labels: Array, count: int) -> Rows:
+    """The graph of the communities, with unordered rows. Their inner edges play no further part."""
+    members = buckets(labels, np.arange(len(labels), dtype=np.uint32), count)
+    room = np.minimum(np.bincount(labels, np.diff(rows[0]), count), count).astype(np.int64)
+    degrees = np.empty(count, np.int64)
+
+    def merge(start: int, stop: int) -> tuple[Array, Array]:
+        size = room[start:stop].sum() + 1
+        edges = np.empty(size, np.uint32), np.empty(size, np.float32)
+        size = _merge_rows(rows, labels, members, edges, degrees, start, stop)
+        return edges[0][:size], edges[1][:size]
+
+    parts = in_parallel(merge, count, min(16, len(rows[1]) // 2**18 + 1))
+    neighbors, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
+    offsets = frozen(offsets_of(degrees), np.uint64)
+    return offsets, frozen(neighbors, np.uint32), frozen(weights, np.float32)
+
+
+@kernel
+def _merge_rows(
+    rows: Rows,
+    labels: Array,
+    members: tuple[Array, Array],
+    edges: tuple[Array, Array],
+    degrees: Array,
+    start: int,
+    stop: int,
+) -> int:
+    (starts, nodes), (neighbors, weights) = members, edges
+    links, count = np.zeros(len(degrees), np.float32), 0
+    for community in range(start, stop):
+        first = count
+        links[community] = 1
+        for place in range(starts[community], starts[community + 1]):
+            ahead = rows[0][nodes[min(np.int64(place) + 4, len(nodes) - 1)]]
+            prefetch(rows[1], ahead)
+            prefetch(rows[2], ahead)
+            count = _add_links(rows, nodes[place], labels, links, neighbors, count)
+        for edge in range(first, count):
+            weights[edge], links[neighbors[edge]] = links[neighbors[edge]], 0
+        links[community], degrees[community] = 0, count - first
+    return count

@@ -1,0 +1,147 @@
+"""What each node's neighbours are like."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gamepay_cli.graph.buckets import buckets
+from gamepay_cli.graph.build import subgraph
+from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
+from gamepay_cli.graph.instructions import LANES, add_known_lanes, prefetch
+from gamepay_cli.jit import in_parallel, kernel
+
+_AHEAD = 32
+
+
+def marked_neighbors(
+    graph: Graph, marked: NDArray[np.bool_], above_weight: int = 0
+) -> NDArray[np.int32]:
+    """The count of each node's marked neighbours whose edge weighs more than `above_weight`."""
+    marked, counts = graph.per_node(marked, np.bool_), np.empty(graph.node_count, np.int32)
+    in_parallel(partial(_count, graph.rows, marked, int(above_weight), counts), graph.node_count)
+    return counts
+
+
+@kernel
+def _count(rows: Rows, marked: Array, above: int, counts: Array, start: int, stop: int) -> None:
+    offsets, neighbors, weights = rows
+    for node in range(start, stop):
+        count = 0
+        for edge in range(offsets[node], offsets[node + 1]):
+            count += marked[neighbors[edge]] & (weights[edge] > above)
+        counts[node] = count
+
+
+def marked_means(
+    graph: Graph, marked: NDArray[np.bool_], values: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The plain mean of the values of each node's marked neighbours; 0 with none."""
+    marked, values = graph.per_node(marked, np.bool_), graph.per_node(values, np.float64)
+    means = np.empty(graph.node_count)
+    in_parallel(partial(_mean, graph.rows, marked, values, means), graph.node_count)
+    return means
+
+
+@kernel
+def _mean(rows: Rows, marked: Array, values: Array, means: Array, start: int, stop: int) -> None:
+    offsets, neighbors, _ = rows
+    for node in range(start, stop):
+        count, total = 0, 0.0
+        for edge in range(offsets[node], offsets[node + 1]):
+            if marked[neighbors[edge]]:
+                count += 1
+                total += values[neighbors[edge]]
+        means[node] = total / max(count, 1)
+
+
+def marked_components(graph: Graph, marked: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """The count of connected components among each node's marked neighbours.
+
+    An edge between marked nodes is looked for only from its end of lower degree, so a marked hub
+    does not have its row read once for each of its neighbours.
+    """
+    marked = graph.per_node(marked, np.bool_)
+    numbers = np.where(marked, np.cumsum(marked, dtype=np.int32) - 1, np.int32(-1))
+    among = subgraph(graph, marked)
+    degrees = among.degrees
+    first, second, _ = among.edges()
+    is_turned = degrees[first] > degrees[second]
+    first, second = np.where(is_turned, second, first), np.where(is_turned, first, second)
+    upward = buckets(first, second, among.node_count)
+    counts = np.empty(graph.node_count, np.int32)
+    in_parallel(partial(_components, graph.rows, numbers, upward, counts), graph.node_count)
+    return counts
+
+
+@kernel
+def _components(
+    rows: Rows, numbers: Array, upward: tuple[Array, Array], counts: Array, start: int, stop: int
+) -> None:
+    """Union-find over marked nodes, where a parent of -1 stands for "not a neighbour"."""
+    (offsets, neighbors, _), (starts, others) = rows, upward
+    parents, present = np.full(len(starts), -1, np.int32), np.empty(len(starts), np.int32)
+    for node in range(start, stop):
+        size = 0
+        for edge in range(offsets[node], offsets[node + 1]):
+            present[size] = numbers[neighbors[edge]]
+            size += present[size] >= 0
+        for member in present[:size]:
+            parents[member] = member
+            prefetch(others, starts[member])
+        counts[node] = size
+        for member in present[: size if size > 1 else 0]:
+            for place in range(starts[member], starts[member + 1]):
+                if parents[others[place]] >= 0:
+                    one, another = _root(parents, member), _root(parents, np.int32(others[place]))
+                    parents[another] = one
+                    counts[node] -= one != another
+        for member in present[:size]:
+            parents[member] = -1
+
+
+@kernel
+def _root(parents: Array, member: np.int32) -> np.int32:
+    while parents[member] != member:
+        parents[member] = parents[parents[member]]
+        member = parents[member]
+    return member
+
+
+def tie_means(graph: Graph, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each column's mean over each node's neighbours, weighted by log(1 + the edge's weight).
+
+    NaN values are skipped, and the mean is NaN where no neighbour has a value.
+    """
+    size, columns = graph.node_count, values.shape[1]
+    padded = _line_aligned(size, -(-columns // LANES) * LANES)
+    padded[:, :columns] = graph.per_node(values, np.float32)
+    logs = np.log1p(np.arange(MAX_WEIGHT + 1)).astype(np.float32)
+    means = np.empty((size, columns), np.float32)
+    in_parallel(partial(_tie_means, graph.rows, logs, padded, means), size)
+    return means
+
+
+def _line_aligned(height: int, width: int) -> NDArray[np.float32]:
+    """Zeros that start on a cache line of 64 bytes, so that a row takes as few lines as it can."""
+    cells = np.zeros(height * width + 16, np.float32)
+    skip = -cells.ctypes.data % 64 // cells.itemsize
+    return cells[skip : skip + height * width].reshape(height, width)
+
+
+@kernel
+def _tie_means(rows: Rows, logs: Array, values: Array, means: Array, start: int, stop: int) -> None:
+    offsets, neighbors, weights = rows
+    width, last = values.shape[1], np.uint64(len(neighbors) - 1)
+    sums = np.empty(2 * width, np.float32)
+    for node in range(start, stop):
+        sums[:] = 0
+        for edge in range(offsets[node], offsets[node + 1]):
+            ahead = neighbors[min(edge + np.uint64(_AHEAD), last)] * width
+            row, weight = neighbors[edge] * width, logs[weights[edge]]
+            for lane in range(0, width, LANES):
+                prefetch(values, ahead + lane)
+                add_known_lanes(sums, 2 * lane, values, row + lane, weight)
+        for column in range(means.shape[1]):
+            place = column + column // LANES * LANES
+            means[node, column] = sums[place] / sums[place + LANES]

@@ -1,0 +1,112 @@
+"""Turns text ids into dense integers.
+
+Rows are numbered by their hashes in a prefetched table. Each row is then compared with the first
+row of its number, so a collision costs a slower join and never a wrong answer.
+"""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gamepay_cli.graph.csr import Array, frozen
+from gamepay_cli.graph.instructions import prefetch
+from gamepay_cli.jit import in_parallel, kernel
+
+_AHEAD = 24
+
+
+def number_ids(ids: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The distinct ids in order, and each row's position among them."""
+    distinct, codes = _number(ids.to_frame("id"))
+    order = distinct["id"].arg_sort()
+    places = np.empty(len(order), np.int32)
+    places[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
+
+    def renumber(start: int, stop: int) -> None:
+        codes[start:stop] = places.take(codes[start:stop])
+
+    in_parallel(renumber, len(codes))
+    return distinct["id"].gather(order).alias(ids.name), codes
+
+
+def positions(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
+    """Each id's position in `among`, which holds no id twice, or -1."""
+    both = pl.concat([among.cast(pl.String).alias("id"), ids.cast(pl.String).alias("id")])
+    codes = _number(both.to_frame())[1]
+    if len(among) and codes[len(among) - 1] != len(among) - 1:
+        raise ValueError("The ids to look among are not distinct.")
+    found = codes[len(among) :]
+    found[found >= len(among)] = -1
+    return found
+
+
+def number_keys(frame: pl.DataFrame) -> tuple[int, NDArray[np.int32]]:
+    """The count of distinct rows, null being a value like any other, and a code for each row."""
+    distinct, codes = _number(frame)
+    return distinct.height, codes
+
+
+def _number(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32]]:
+    """The distinct rows in order of first appearance, and each row's position among them."""
+    if frame.is_empty():
+        return frame, np.empty(0, np.int32)
+    return _number_by_hash(frame) or _number_by_join(frame)
+
+
+def _hashes(frame: pl.DataFrame) -> pl.Series:
+    hashes = np.empty(frame.height, np.uint64)
+
+    def fill(start: int, stop: int) -> None:
+        hashes[start:stop] = frame[start:stop].hash_rows().to_numpy()
+
+    in_parallel(fill, frame.height)
+    return pl.Series(hashes)
+
+
+def _number_by_hash(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32]] | None:
+    hashes = _hashes(frame)
+    room = int(1.25 * hashes.to_frame().select(pl.all().approx_n_unique()).item()) + 16
+    slots = np.zeros(1 << (room * 3 // 2).bit_length(), np.uint64)
+    codes, first_rows = np.empty(frame.height, np.int32), np.empty(room, np.uint32)
+    count = _fill_table(frozen(hashes.to_numpy(), np.uint64), slots, codes, first_rows)
+    del hashes, slots
+    if count < 0:
+        return None
+    distinct = frame[first_rows[:count]].rechunk()
+
+    def is_exact(start: int, stop: int) -> bool:
+        return distinct[codes[start:stop].view(np.uint32)].equals(frame[start:stop])
+
+    return (distinct, codes) if all(in_parallel(is_exact, frame.height)) else None
+
+
+def _number_by_join(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32]]:
+    distinct = frame.unique(maintain_order=True)
+    code = "_".join(frame.columns) + "_code"
+    numbered = frame.join(
+        distinct.with_row_index(code), frame.columns, nulls_equal=True, maintain_order="left"
+    )
+    return distinct, numbered[code].to_numpy().astype(np.int32)
+
+
+@kernel
+def _fill_table(hashes: Array, slots: Array, codes: Array, first_rows: Array) -> int:
+    """Number hashes by linear probing. Returns their count, or -1 if `first_rows` is too short.
+
+    A hash's low bits choose its slot, which holds its high half and its code plus one.
+    """
+    mask, low = np.uint64(len(slots) - 1), np.uint64(0xFFFFFFFF)
+    count = 0
+    for row in range(len(hashes)):
+        prefetch(slots, hashes[min(row + _AHEAD, len(hashes) - 1)] & mask)
+        slot, tag = hashes[row] & mask, hashes[row] & ~low
+        while slots[slot] and slots[slot] & ~low != tag:
+            slot = (slot + np.uint64(1)) & mask
+        if not slots[slot]:
+            if count == len(first_rows):
+                return -1
+            first_rows[count] = row
+            count += 1
+            slots[slot] = tag | np.uint64(count)
+        codes[row] = np.int64(slots[slot] & low) - 1
+    return count

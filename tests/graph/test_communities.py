@@ -1,0 +1,68 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from gamepay_cli.errors import UsageError
+from gamepay_cli.graph.communities import MAX_CNM_NODES, communities, modularity
+from tests.graph.generated import as_igraph, clustered, graph_of, graphs
+
+METHODS = pytest.mark.parametrize("method", ["louvain", "leiden", "cnm"])
+
+
+@METHODS
+def test_joined_cliques_are_found_and_numbered_by_size(method):
+    cliques = [range(1, 5), range(5, 11), range(11, 15)]
+    pairs = [pair for clique in cliques for pair in combinations(clique, 2)]
+    labels = communities(graph_of([*pairs, (4, 5), (10, 11)], 15), method, 0)
+    assert labels.tolist() == [3] + [1] * 4 + [0] * 6 + [2] * 4
+
+
+@METHODS
+def test_weights_decide(method):
+    ring = graph_of([(0, 1), (1, 2), (2, 3), (3, 0)], 4, [1, 9, 1, 9])
+    assert communities(ring, method, 0).tolist() == [0, 1, 1, 0]
+
+
+@METHODS
+@pytest.mark.parametrize("size", [0, 3])
+def test_without_edges_every_node_is_alone(method, size):
+    graph = graph_of([], size)
+    labels = communities(graph, method, 0)
+    assert (labels.tolist(), modularity(graph, labels)) == (list(range(size)), 0)
+
+
+@pytest.mark.parametrize("method", ["louvain", "leiden"])
+def test_the_seed_decides(method):
+    graph = clustered(600, cluster_size=600)
+    first, again, other = (communities(graph, method, seed).tolist() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("cluster_size", [20, 200])
+def test_louvain_is_as_good_as_igraphs(cluster_size):
+    graph = clustered(4000, cluster_size)
+    expected = as_igraph(graph).community_multilevel("weight").modularity
+    assert modularity(graph, communities(graph, "louvain", 0)) > expected - 0.01
+
+
+@given(graphs())
+def test_no_merger_of_louvains_communities_pays(graph):
+    labels = communities(graph, "louvain", 0)
+    reached = modularity(graph, labels)
+    for one, another in combinations(set(labels), 2):
+        assert modularity(graph, np.where(labels == one, another, labels)) < reached + 1e-6
+
+
+@given(graphs().filter(lambda graph: graph.edge_count))
+def test_modularity_agrees_with_igraph(graph):
+    labels = np.arange(graph.node_count) % 3
+    expected = as_igraph(graph).modularity(labels.tolist(), "weight")
+    assert modularity(graph, labels) == pytest.approx(expected)
+
+
+def test_cnm_refuses_a_large_graph():
+    path = graph_of([(node, node + 1) for node in range(MAX_CNM_NODES)], MAX_CNM_NODES + 1)
+    with pytest.raises(UsageError, match=r"up to 50,000 .* has 50,001\. Use --communities louvain"):
+        communities(path, "cnm", 0)

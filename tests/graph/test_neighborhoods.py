@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gamepay_cli.graph.neighborhoods import (
+    marked_components,
+    marked_means,
+    marked_neighbors,
+    tie_means,
+)
+from tests.graph.generated import as_igraph, graph_of, graphs, ties
+
+SHARES = st.sampled_from([0.6, 0, 1])
+
+
+def marks(graph, share):
+    return np.random.default_rng(1).random(graph.node_count) < share
+
+
+@given(graphs(), SHARES, st.sampled_from([0, 5]))
+def test_marked_neighbors_are_counted_above_a_weight(graph, share, above):
+    marked = marks(graph, share)
+    expected = [sum(bool(marked[u]) and w > above for u, w in row.items()) for row in ties(graph)]
+    assert marked_neighbors(graph, marked, above).tolist() == expected
+
+
+@given(graphs(), SHARES)
+def test_marked_means_ignore_the_unmarked(graph, share):
+    marked = marks(graph, share)
+    values = np.where(marked, np.arange(graph.node_count) - 3.5, np.nan)
+    expected = [np.mean([values[u] for u in row if marked[u]] or 0) for row in ties(graph)]
+    assert marked_means(graph, marked, values) == pytest.approx(expected)
+
+
+@given(graphs(), SHARES)
+def test_marked_components_agree_with_igraph(graph, share):
+    marked, network = marks(graph, share), as_igraph(graph)
+    among = [network.induced_subgraph([u for u in row if marked[u]]) for row in ties(graph)]
+    expected = [len(part.connected_components()) for part in among]
+    assert marked_components(graph, marked).tolist() == expected
+
+
+@given(graphs(), st.sampled_from([1, 0, 8, 11, 17]))
+def test_tie_means_skip_missing_values(graph, columns):
+    random = np.random.default_rng(2)
+    values = random.random((graph.node_count, columns), np.float32)
+    values[random.random(values.shape) < 0.4] = np.nan
+    expected = np.full(values.shape, np.nan)
+    for (node, column), _ in np.ndenumerate(values):
+        known = {u: w for u, w in ties(graph)[node].items() if not np.isnan(values[u, column])}
+        if known:
+            weights = np.log1p(list(known.values()))
+            expected[node, column] = np.average(values[list(known), column], weights=weights)
+    np.testing.assert_allclose(tie_means(graph, values), expected, rtol=1e-5)
+
+
+def test_values_for_another_graph_are_refused():
+    with pytest.raises(ValueError, match="2 values for 3 nodes"):
+        marked_neighbors(graph_of([(0, 2)], 3), np.ones(2, bool))
