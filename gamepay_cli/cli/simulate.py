@@ -1,0 +1,68 @@
+"""`gamepay simulate`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.terminal import Terminal, say, table
+from gamepay_cli.settings import flag
+from gamepay_cli.simulator.config import EFFECTS, GameConfig
+
+
+def _knob(name: str, text: str, **details: Any) -> options.Decorator:
+    default = getattr(GameConfig, name)
+    return options.option(flag(name), default=default, show_default=True, help=text, **details)
+
+
+@click.command(short_help="Write a made-up game of any size.")
+@click.argument("folder", default="exports", type=click.Path(path_type=Path))
+@_knob("players", "Players, old and new.")
+@_knob("days", "Days of logs.")
+@_knob("servers", "Servers; a quarter of them open on the way.")
+@_knob("seed", "The same seed gives the same files.")
+@_knob("start", "The first day.", type=options.Day())
+@_knob("events_per_day", "A player's mean events on a day of play.")
+@_knob("matches_per_day", "A player's mean matches on a day of play.")
+@_knob("match_size", "Players in a full match.")
+@options.option(
+    "--without",
+    multiple=True,
+    type=click.Choice(EFFECTS),
+    metavar="EFFECT",
+    help=f"Turn off one of: {', '.join(EFFECTS)}. Repeatable; social is every effect of other "
+    "players on paying.",
+)
+@options.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["csv", "csv.gz", "parquet", "jsonl"]),
+    default="csv",
+    show_default=True,
+    help="The kind of files.",
+)
+@options.option("--daily", is_flag=True, help="A folder for each table, a file for each day.")
+@options.threads
+@options.common
+def command(terminal: Terminal, folder: Path, file_format: str, daily: bool, **knobs: Any) -> None:
+    """Example: gamepay simulate exports --players 50000 --without social
+
+    Writes all six input tables of a made-up game to FOLDER (default: exports), which must be
+    new, empty, or hold only an earlier made-up game.
+    """
+    del knobs["workspace"]
+    config = GameConfig(**knobs)
+    from gamepay_cli.stages import simulate
+
+    terminal.show(simulate.run(config, folder, file_format, daily), _render)
+
+
+def _render(result: dict[str, Any]) -> None:
+    say(
+        f"Wrote a made-up game to {result['folder']}: {result['first_day']} to "
+        f"{result['last_day']}, {result['bytes'] / 1e6:,.1f} MB.\n"
+    )
+    table(["table", "rows"], result["rows"].items())
+    say(f"\nNext: gamepay run {shlex.quote(result['folder'])}")

@@ -1,0 +1,83 @@
+"""Who buys what. The sizes of the personal effects follow Fang et al., section 3.1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from gamepay_cli.simulator.config import GameConfig
+from gamepay_cli.simulator.influence import MEMORY_DAYS
+from gamepay_cli.simulator.population import PLATFORMS, Flags, Numbers, Players, Population, spread
+
+FIRST_PURCHASE_RATE = 0.018
+"""The mean hazard for a free player's day of play. Every effect only shifts it between players."""
+_REPEAT_RATE = 0.09
+_REFUND_RATE = 0.02
+_GIFT_RATE = 0.001
+_PRICES = np.array([0.99, 2.99, 4.99, 9.99, 19.99, 49.99, 99.99])
+_MIDDLE_LEVEL = 30
+
+
+@dataclass(frozen=True)
+class Payments:
+    """A refund has a negative amount and its purchase's number; a gift costs nothing."""
+
+    players: Players
+    amounts: Numbers
+    numbers: NDArray[np.int64]
+
+
+def personal_pull(
+    config: GameConfig, people: Population, players: Players, level: Numbers
+) -> Numbers:
+    """How a player's own traits scale the chance of a first purchase."""
+    is_male = people.is_male[players]
+    is_ios = people.platform[players] == list(PLATFORMS).index("ios")
+    pull = people.curiosity[players] * people.taste[players].astype(float)
+    pull *= np.where(is_male, 1.2, 1) * np.where(is_ios, 1.3, 1)
+    if config.has("interactions"):
+        distance = (level - _MIDDLE_LEVEL) / 15
+        pull *= 1 + np.exp(-(distance**2))
+        pull *= 1.5 ** (np.tanh(distance) * np.where(is_male, 1, -1))
+        pull *= np.where(is_ios & (people.age[players] >= 30), 1.6, 1)
+    return pull
+
+
+def first_purchase_chance(pull: Numbers, days_played: Numbers | float = 1) -> Numbers:
+    """Scaled by the mean pull, so that the game converts at one rate whatever is switched on."""
+    relative = pull / pull.mean() if len(pull) else pull
+    return -np.expm1(-FIRST_PURCHASE_RATE * relative * days_played)
+
+
+class Shop:
+    """Who has paid, and how much lately."""
+
+    def __init__(self, is_payer: Flags, rng: Generator) -> None:
+        self.is_payer = is_payer
+        self._budget = 6 * spread(rng, 1.1, len(is_payer))
+        self.recent_spend = np.zeros(len(is_payer), np.float32)
+        """Fades so that it is about the spend of the last MEMORY_DAYS."""
+        self._sold = 0
+        self._refunds = Payments(np.empty(0, np.intp), np.empty(0), np.empty(0, np.int64))
+
+    def sell(self, players: Players, first_buyers: Players, rng: Generator) -> Payments:
+        """A day's payments: first and repeated purchases, gifts, and refunds of yesterday's."""
+        luck = rng.random(len(players))
+        buyers = np.r_[first_buyers, players[self.is_payer[players] & (luck < _REPEAT_RATE)]]
+        gifted = players[luck > 1 - _GIFT_RATE]
+        wanted = self._budget[buyers] * spread(rng, 0.5, len(buyers))
+        prices = _PRICES[np.searchsorted(_PRICES[:-1], wanted)]
+        numbers = self._sold + 1 + np.arange(len(buyers) + len(gifted))
+        payments = Payments(
+            np.r_[buyers, gifted, self._refunds.players],
+            np.r_[prices, np.zeros(len(gifted)), self._refunds.amounts],
+            np.r_[numbers, self._refunds.numbers],
+        )
+        undone = np.flatnonzero(rng.random(len(buyers)) < _REFUND_RATE)
+        self._refunds = Payments(buyers[undone], -prices[undone], numbers[undone])
+        self._sold += len(numbers)
+        self.is_payer[first_buyers] = True
+        self.recent_spend *= 1 - 1 / MEMORY_DAYS
+        np.add.at(self.recent_spend, payments.players, payments.amounts)
+        return payments
