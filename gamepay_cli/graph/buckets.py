@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.csr import Array, frozen
-from gamepay_cli.graph.instructions import prefetch
-from gamepay_cli.jit import kernel
+from gamepay_cli.jit import kernel, prefetch
 
 _AHEAD = 16
 

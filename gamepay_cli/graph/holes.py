@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.csr import Array, Graph, Rows
-from gamepay_cli.graph.instructions import LANES, prefetch, raise_lanes
-from gamepay_cli.jit import kernel
+from gamepay_cli.graph.lanes import LANES, raise_lanes
+from gamepay_cli.jit import inlined, kernel, prefetch
 
 ALPHA = 0.3
 BETAS = (0.0, 0.17, 0.25, 0.29, 0.30, 0.35)
@@ -58,7 +58,7 @@ def _sweep(rows: Rows, importance: Array, is_due: Array, scores: Array) -> None:
                 is_due[other] |= raise_lanes(importance, other * width + lane, offer, lane)
 
 
-@kernel
+@inlined
 def _make_offer(own: Array, tops: Array, offer: Array) -> float:
     """Fill in the least importances that a node's neighbours must have. Returns its score."""
     tops[:] = 0

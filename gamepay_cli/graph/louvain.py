@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from gamepay_cli.graph.buckets import buckets
 from gamepay_cli.graph.csr import Array, Graph, Rows, frozen, offsets_of
-from gamepay_cli.graph.instructions import prefetch
 from gamepay_cli.graph.pagerank import strengths
-from gamepay_cli.jit import in_parallel, kernel
+from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
 
 _MIN_GAIN = 1e-3
 """A level ends with the sweep that adds less than this to the modularity."""
@@ -47,7 +46,7 @@ def _settle(rows: Rows, totals: Array, random: np.random.Generator) -> tuple[Arr
     return numbers[labels] - 1, int(numbers[-1])
 
 
-@kernel
+@inlined
 def _add_links(rows: Rows, node: int, labels: Array, links: Array, met: Array, count: int) -> int:
     """Add a node's weights to `links` by label, and list new labels in `met` after `count`."""
     offsets, neighbors, weights = rows

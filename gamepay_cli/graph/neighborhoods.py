@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from gamepay_cli.graph.buckets import buckets
 from gamepay_cli.graph.build import subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
-from gamepay_cli.graph.instructions import LANES, add_known_lanes, prefetch
-from gamepay_cli.jit import in_parallel, kernel
+from gamepay_cli.graph.lanes import LANES, add_known_lanes
+from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
 
 _AHEAD = 32
 
@@ -100,7 +100,7 @@ def _components(
             parents[member] = -1
 
 
-@kernel
+@inlined
 def _root(parents: Array, member: np.int32) -> np.int32:
     while parents[member] != member:
         parents[member] = parents[parents[member]]

@@ -9,8 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.csr import Array, frozen
-from gamepay_cli.graph.instructions import prefetch
-from gamepay_cli.jit import in_parallel, kernel
+from gamepay_cli.jit import in_parallel, kernel, prefetch
 
 _AHEAD = 24
 

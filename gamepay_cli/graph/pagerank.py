@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.csr import Array, Graph, Rows
-from gamepay_cli.graph.instructions import prefetch
-from gamepay_cli.jit import in_parallel, kernel
+from gamepay_cli.jit import in_parallel, kernel, prefetch
 
 DAMPING = 0.85
 TOLERANCE = 1e-7

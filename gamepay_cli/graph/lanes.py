@@ -1,55 +1,31 @@
-"""Machine instructions that numba does not emit by itself. They work only inside kernels.
+"""Operations on eight numbers at once, which numba does not find by itself.
 
 Positions count the items of a contiguous array, whatever its shape. numba's cache does not see
 edits to this file: delete `__pycache__` after one.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+
+from gamepay_cli.jit import instruction
 
 LANES = 8
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
-_instruction: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, first: int) -> Any:
-    """The address that arguments `first` (an array) and `first + 1` (a position) stand for."""
-    array = context.make_array(signature.args[first])(context, builder, arguments[first])
-    position = context.cast(builder, arguments[first + 1], signature.args[first + 1], types.intp)
-    return builder.gep(array.data, [position])
-
 
 def _lanes(context: Any, builder: Any, signature: Any, arguments: Any, first: int) -> Any:
-    """That address as a vector's, and the vector there."""
-    address = _address(context, builder, signature, arguments, first)
+    """The address and the vector at arguments `first` (an array) and `first + 1` (a position)."""
+    array = context.make_array(signature.args[first])(context, builder, arguments[first])
+    address = builder.gep(array.data, [arguments[first + 1]])
     address = builder.bitcast(address, _VECTOR.as_pointer())
     return address, builder.load(address, align=4)
 
 
-@_instruction
-def prefetch(_typing: Any, array: Any, position: Any) -> Any:
-    """Start to bring an item into the cache. A position out of bounds is harmless."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, 0)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, keep_close, is_data = _INT(0), _INT(3), _INT(1)
-        address = builder.bitcast(address, cgutils.voidptr_t)
-        builder.call(function, [address, for_reading, keep_close, is_data])
-
-    return types.void(array, position), emit
-
-
-@_instruction
+@instruction
 def raise_lanes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
     """Raise LANES float32 targets to at least their sources. Returns whether any rose."""
 
@@ -61,10 +37,10 @@ def raise_lanes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> 
         mask = builder.bitcast(rises, ir.IntType(LANES))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
-    return types.boolean(target, at, source, start), emit
+    return types.boolean(target, types.intp, source, types.intp), emit
 
 
-@_instruction
+@instruction
 def add_known_lanes(_typing: Any, sums: Any, at: Any, values: Any, start: Any, weight: Any) -> Any:
     """Add LANES weighted float32 values to `sums`, and the weight to the LANES after. Skips NaN."""
 
@@ -81,4 +57,4 @@ def add_known_lanes(_typing: Any, sums: Any, at: Any, values: Any, start: Any, w
         terms = builder.select(is_known, weights, zeros)
         builder.store(builder.fadd(builder.load(address, align=4), terms), address, align=4)
 
-    return types.void(sums, at, values, start, types.float32), emit
+    return types.void(sums, types.intp, values, types.intp, types.float32), emit
