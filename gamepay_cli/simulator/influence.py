@@ -1,12 +1,11 @@
 """The paying company that free players keep, and its pull (Fang et al., section 3.2)."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gamepay_cli.jit import in_parallel, kernel
+from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.matchmaking import Matches
 from gamepay_cli.simulator.population import Flags, Numbers, Players
@@ -15,6 +14,7 @@ MEMORY_DAYS = 28
 SLOTS = 16
 STRONG_TIE = 5
 _BEST_SPEND = 8.0
+_SIEVE = 2**13 - 1
 _MEMORY = np.dtype([("payer", np.int32), ("day", np.int16), ("matches", np.int16)])
 
 
@@ -41,12 +41,12 @@ class Acquaintances:
         _meet(self._memory, day, matches.players, matches.offsets, is_payer[matches.players])
 
     def company(self, day: int, players: Players, spend: Numbers) -> Company:
-        found = np.zeros((4, len(players)))
+        found = np.zeros((len(players), 4))
         in_parallel(
-            lambda start, stop: _survey(self._memory, day, players, spend, found, start, stop),
+            lambda a, b: _survey(self._memory, day, players[a:b], spend, found[a:b]),
             len(players),
         )
-        return Company(*found)
+        return Company(*found.T)
 
 
 def social_pull(config: GameConfig, company: Company) -> Numbers:
@@ -72,66 +72,90 @@ def _meet(
 ) -> None:
     for match in range(len(offsets) - 1):
         for seat in range(offsets[match], offsets[match + 1]):
-            for other in range(offsets[match], offsets[match + 1]):
-                if other != seat and pays[other]:
-                    _remember(memory, seats[seat], seats[other], day)
+            _fetch(memory, seats[min(seat + 8, len(seats) - 1)])
+        for other in range(offsets[match], offsets[match + 1]):
+            if pays[other]:
+                for seat in range(offsets[match], offsets[match + 1]):
+                    if seat != other:
+                        _remember(memory, seats[seat], seats[other], day)
 
 
-@kernel
+@inlined
+def _fetch(memory: NDArray[np.void], player: int) -> None:
+    prefetch(memory, player * SLOTS)
+    prefetch(memory, player * SLOTS + SLOTS // 2)
+    prefetch(memory, player * SLOTS + SLOTS - 1)
+
+
+@inlined
+def _is_kept(entry: np.void, day: int) -> bool:
+    return bool((entry["matches"] > 0) & (day - entry["day"] < MEMORY_DAYS))
+
+
+@inlined
 def _remember(memory: NDArray[np.void], player: int, payer: int, day: int) -> None:
-    place, least = 0, math.inf
+    least = 2**62
     for slot in range(SLOTS):
         entry = memory[player, slot]
-        age = day - entry["day"]
-        is_kept = entry["matches"] > 0 and age < MEMORY_DAYS
-        if is_kept and entry["payer"] == payer:
+        if entry["payer"] == payer and _is_kept(entry, day):
             entry["day"], entry["matches"] = day, min(entry["matches"] + 1, 1000)
             return
-        worth = entry["matches"] * MEMORY_DAYS - age if is_kept else 0
-        if worth < least:
-            place, least = slot, worth
-    entry = memory[player, place]
+        worth = (entry["matches"] * MEMORY_DAYS - day + entry["day"]) * _is_kept(entry, day)
+        least = min(least, worth * SLOTS + slot)
+    entry = memory[player, least % SLOTS]
     entry["payer"], entry["day"], entry["matches"] = payer, day, 1
 
 
 @kernel
 def _survey(
-    memory: NDArray[np.void],
-    day: int,
-    players: Players,
-    spend: Numbers,
-    found: Numbers,
-    start: int,
-    stop: int,
+    memory: NDArray[np.void], day: int, players: Players, spend: Numbers, found: Numbers
 ) -> None:
-    """Fill columns [start, stop) of `found` with the fields of Company."""
+    """Fill each player's row of `found` with the fields of Company."""
     known, labels = np.empty(SLOTS, np.intp), np.empty(SLOTS, np.intp)
-    for column in range(start, stop):
+    sieve = np.zeros(_SIEVE + 1, np.bool_)
+    for row in range(len(players)):
+        _fetch(memory, players[min(row + 2, len(players) - 1)])
         count = 0
-        for entry in memory[players[column]]:
-            if entry["matches"] > 0 and day - entry["day"] < MEMORY_DAYS:
+        for slot in range(SLOTS):
+            entry = memory[players[row], slot]
+            if _is_kept(entry, day):
+                _fetch(memory, entry["payer"])
                 known[count] = entry["payer"]
                 count += 1
-                found[1, column] += entry["matches"] > STRONG_TIE
-                found[2, column] += spend[entry["payer"]]
-        found[0, column] = count
-        found[2, column] /= max(count, 1)
-        found[3, column] = _components(memory, day, known[:count], labels)
+                found[row, 1] += entry["matches"] > STRONG_TIE
+                found[row, 2] += spend[entry["payer"]]
+        found[row, 0] = count
+        found[row, 2] /= max(count, 1)
+        found[row, 3] = _components(memory, day, known[:count], labels, sieve)
 
 
-@kernel
-def _components(memory: NDArray[np.void], day: int, known: Players, labels: Players) -> int:
-    """Groups among some payers, two being linked if either remembers the other."""
-    count = groups = len(known)
-    for one in range(count):
-        labels[one] = one
-    for one in range(count):
-        for entry in memory[known[one]]:
-            if entry["matches"] == 0 or day - entry["day"] >= MEMORY_DAYS:
-                continue
-            for other in range(count):
-                if known[other] == entry["payer"] and labels[other] != labels[one]:
-                    old, groups = labels[other], groups - 1
-                    for member in range(count):
-                        labels[member] = labels[one] if labels[member] == old else labels[member]
+@inlined
+def _components(
+    memory: NDArray[np.void], day: int, known: Players, labels: Players, sieve: Flags
+) -> int:
+    """Groups among some payers, two being linked if either remembers the other.
+
+    The sieve, clear before and after, marks their numbers' low bits, and spares most searches.
+    """
+    groups = len(known)
+    for one in range(len(known)):
+        labels[one], sieve[known[one] & _SIEVE] = one, True
+    for one in range(len(known)):
+        for slot in range(SLOTS):
+            entry = memory[known[one], slot]
+            if sieve[entry["payer"] & _SIEVE] and _is_kept(entry, day):
+                groups -= _link(known, labels, labels[one], entry["payer"])
+    for one in range(len(known)):
+        sieve[known[one] & _SIEVE] = False
     return groups
+
+
+@inlined
+def _link(known: Players, labels: Players, label: int, payer: int) -> bool:
+    """Give a payer's group this label; false if it has it already, or the payer is not known."""
+    old = label
+    for other in range(len(known)):
+        old = labels[other] if known[other] == payer else old
+    for other in range(len(known)):
+        labels[other] = label if labels[other] == old else labels[other]
+    return old != label
