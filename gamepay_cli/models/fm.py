@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.jit import in_parallel
-from gamepay_cli.models.fm_kernels import LANES, Floats, Parameters, run_epoch, score_rows
+from gamepay_cli.models.fm_kernels import (
+    LANES,
+    Floats,
+    Parameters,
+    Rule,
+    aligned_floats,
+    run_epoch,
+    score_rows,
+)
 
 MAX_FACTORS = 255
 LOSSES = ("logistic", "square")
@@ -42,7 +51,8 @@ class FmRows:
             raise ValueError("The columns must be a matrix.")
         if self.values is not None and self.values.shape != self.columns.shape:
             raise ValueError("The values must have the shape of the columns.")
-        if self._stored_columns().view(np.uint32).max(initial=0) >= max(self.width, 1):
+        columns = self._stored_columns()
+        if columns.size and not 0 <= columns.min() <= columns.max() < self.width:
             raise ValueError(f"Every column must be from 0 to {self.width - 1}.")
 
     def __len__(self) -> int:
@@ -64,14 +74,14 @@ class FmRows:
 
     def arrays(self) -> tuple[NDArray[np.int32], Floats | None]:
         """Contiguous columns and values for a kernel; one row of columns if all rows share it."""
-        values = None if self.values is None else np.require(self.values, np.float32, "CW")
-        return np.require(self._stored_columns(), requirements="CW"), values
+        values = None if self.values is None else np.require(self.values, np.float32, ["C", "W"])
+        return np.require(self._stored_columns(), np.int32, ["C", "W"]), values
 
     def _share_columns(self) -> bool:
         return len(self) > 0 and self.columns.strides[0] == 0
 
     def _stored_columns(self) -> NDArray[np.int32]:
-        return np.asarray(self.columns[:1] if self._share_columns() else self.columns, np.int32)
+        return self.columns[:1] if self._share_columns() else self.columns
 
 
 @dataclass(frozen=True)
@@ -86,14 +96,8 @@ class FactorizationMachine:
         """Eq. 3 for each row: log-odds after logistic loss, and about 0 to 1 after square loss."""
         if rows.width != len(self.weights):
             raise ValueError(f"The rows have {rows.width} features, not {len(self.weights)}.")
-        model, (columns, values) = _packed(self), rows.arrays()
         scores = np.empty(len(rows), np.float32)
-        in_parallel(
-            lambda a, b: score_rows(
-                model, columns, values, _lines(model.is_weight.shape), scores, a, b
-            ),
-            len(rows),
-        )
+        in_parallel(partial(score_rows, _packed(self), *rows.arrays(), scores), len(rows))
         return scores
 
 
@@ -172,12 +176,10 @@ def descend(
     penalties = (
         options.regularization * model.is_factor + options.weight_regularization * model.is_weight
     )
-    keeps = (1 - 2 * options.learning_rate * penalties).astype(np.float32)
-    rate, is_logistic = np.float32(options.learning_rate), options.loss == "logistic"
+    keep = (1 - 2 * options.learning_rate * penalties).astype(np.float32)
+    rule = Rule(np.float32(options.learning_rate), keep, options.loss == "logistic")
     for epoch in range(1, options.epochs + 1):
-        loss = run_epoch(
-            model, columns, values, order, labels, _lines(keeps.shape), rate, keeps, is_logistic
-        )
+        loss = run_epoch(model, columns, values, order, labels, rule)
         if not (loss < _EXPLODED_LOSS and np.abs(model.table).max(initial=0) < _EXPLODED_PARAMETER):
             raise DivergenceError(
                 f"The factorization machine diverged in epoch {epoch} at a learning rate of "
@@ -204,7 +206,7 @@ def _packed(machine: FactorizationMachine) -> Parameters:
     blocks = factors // LANES + 1
     side_by_side = np.zeros((width, blocks * LANES), np.float32)
     side_by_side[:, 0], side_by_side[:, 1 : factors + 1] = machine.weights, machine.factors
-    table = _lines((blocks, width, LANES))
+    table = aligned_floats((blocks, width, LANES))
     table[:] = side_by_side.reshape(width, blocks, LANES).swapaxes(0, 1)
     lanes = np.arange(blocks * LANES).reshape(blocks, LANES)
     is_weight, is_factor = lanes == 0, (lanes >= 1) & (lanes <= factors)
@@ -216,10 +218,3 @@ def _unpacked(model: Parameters) -> FactorizationMachine:
     side_by_side = np.hstack(list(model.table))
     factors = side_by_side[:, 1 : int(model.is_factor.sum()) + 1]
     return FactorizationMachine(float(model.bias[0]), side_by_side[:, 0].copy(), factors.copy())
-
-
-def _lines(shape: tuple[int, ...]) -> Floats:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    room = np.empty(math.prod(shape) + LANES, np.float32)
-    skip = -room.ctypes.data // room.itemsize % LANES
-    return room[skip : skip + math.prod(shape)].reshape(shape)

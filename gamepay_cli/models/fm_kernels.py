@@ -4,9 +4,10 @@ A feature's linear weight and factors lie side by side in `table[block, feature]
 for each block of 16 lanes, so up to 15 factors cost one load and one store. The vectors are
 LLVM's own, which it splits to fit any processor, and sums are taken in a fixed order.
 
-Nothing here checks an index. `fm.py` does that.
+Nothing here checks an index. `FmRows` does that.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from gamepay_cli.jit import inlined, instruction, kernel, prefetch
 
 LANES = 16
 Floats = NDArray[np.float32]
-Rows = NDArray[np.int32]
+Columns = NDArray[np.int32]
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ROWS_AHEAD = 8
@@ -40,6 +41,22 @@ class Parameters(NamedTuple):
     """(blocks, LANES): 1 in the lane of the linear weight."""
     is_factor: Floats
     """(blocks, LANES): 1 in the lanes of the factors. Spare lanes are 0 in both."""
+
+
+class Rule(NamedTuple):
+    """The constants of Eq. 6."""
+
+    rate: np.float32
+    keep: Floats
+    """(blocks, LANES): 1 − 2ηλ, the share of a parameter that its penalty leaves at each step."""
+    is_logistic: bool
+
+
+def aligned_floats(shape: tuple[int, ...]) -> Floats:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(math.prod(shape) + LANES, np.float32)
+    skip = -room.ctypes.data // room.itemsize % LANES
+    return room[skip : skip + math.prod(shape)].reshape(shape)
 
 
 class _LanesType(numba.types.Type):  # type: ignore[misc]
@@ -62,7 +79,7 @@ def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
 
 @instruction
 def _load(_typing: Any, array: Any, line: Any) -> Any:
-    """The so-manieth 16 floats of a contiguous array."""
+    """The 16 floats of a contiguous array that start at `16 * line`."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, array, arguments), align=4)
@@ -128,7 +145,7 @@ _define(operator.mul, "fmul")
 
 
 @inlined
-def _term(lines: Floats, row: Rows, values: Floats | None, i: int, j: int) -> Any:
+def _term(lines: Floats, row: Columns, values: Floats | None, i: int, j: int) -> Any:
     """x_j p_j. Without values, the product is compiled away."""
     if values is None:
         return _load(lines, row[np.uint64(j)])
@@ -136,7 +153,7 @@ def _term(lines: Floats, row: Rows, values: Floats | None, i: int, j: int) -> An
 
 
 @inlined
-def _sums(lines: Floats, row: Rows, values: Floats | None, i: int) -> Any:
+def _sums(lines: Floats, row: Columns, values: Floats | None, i: int) -> Any:
     """Σ x_j p_j and Σ (x_j p_j)² over row i, in four chains that the processor runs at once."""
     s0 = s1 = s2 = s3 = q0 = q1 = q2 = q3 = _spread(0)
     whole = len(row) - len(row) % 4
@@ -154,7 +171,7 @@ def _sums(lines: Floats, row: Rows, values: Floats | None, i: int) -> Any:
 
 
 @inlined
-def _score(model: Parameters, row: Rows, values: Floats | None, i: int, sums: Floats) -> Any:
+def _score(model: Parameters, row: Columns, values: Floats | None, i: int, sums: Floats) -> Any:
     """Eq. 3 without the bias. Leaves Σ x_j p_j, which Eq. 5 needs, in `sums`."""
     total = _spread(0)
     for block in range(len(sums)):
@@ -167,7 +184,7 @@ def _score(model: Parameters, row: Rows, values: Floats | None, i: int, sums: Fl
 
 @inlined
 def _update(
-    lines: Floats, row: Rows, values: Floats | None, i: int, keep: Any, own: Any, pull: Any
+    lines: Floats, row: Columns, values: Floats | None, i: int, keep: Any, own: Any, pull: Any
 ) -> None:
     """Eq. 6, gathered as p_j ← (keep + own x_j²) p_j + pull x_j, for each x_j that is not 0."""
     if values is None:
@@ -189,17 +206,21 @@ def _prefetch_row(matrix: NDArray[Any] | None, i: int) -> None:
             prefetch(matrix, i * fields + min(j, fields - 1))
 
 
+@inlined
+def _slope(score: np.float32, label: np.float32, is_logistic: bool) -> Any:
+    """The loss's derivative, and the loss itself (for logistic loss, to within log 2)."""
+    one, two = np.float32(1), np.float32(2)
+    if is_logistic:
+        return one / (one + np.exp(-score)) - label, max(score * (one - two * label), np.float32(0))
+    return two * (score - label), (score - label) * (score - label)
+
+
 @kernel
 def score_rows(
-    model: Parameters,
-    columns: Rows,
-    values: Floats | None,
-    sums: Floats,
-    out: Floats,
-    start: int,
-    stop: int,
+    model: Parameters, columns: Columns, values: Floats | None, out: Floats, start: int, stop: int
 ) -> None:
-    """Write Eq. 3 for some rows. One row of `columns` stands for all."""
+    """Write Eq. 3 for some rows. Here and below, a single row of `columns` stands for all."""
+    sums = np.empty_like(model.is_weight)
     for i in range(start, stop):
         out[i] = model.bias[0] + _score(model, columns[min(i, len(columns) - 1)], values, i, sums)
 
@@ -207,35 +228,31 @@ def score_rows(
 @kernel
 def run_epoch(
     model: Parameters,
-    columns: Rows,
+    columns: Columns,
     values: Floats | None,
     order: NDArray[np.int64],
     labels: Floats,
-    sums: Floats,
-    rate: np.float32,
-    keeps: Floats,
-    is_logistic: bool,
+    rule: Rule,
 ) -> float:
-    bias, total = model.bias[0], 0.0
-    for turn in range(len(order)):
+    """Apply Eq. 6 to each row in `order`, which `labels` follow. Returns the mean loss.
+
+    Rows are fetched a few turns early, so they need not be copied into their shuffled order.
+    """
+    bias, total, sums = model.bias[0], 0.0, np.empty_like(model.is_weight)
+    for turn, i in enumerate(order):
         coming = order[min(turn + _ROWS_AHEAD, len(order) - 1)]
         _prefetch_row(columns, min(coming, len(columns) - 1))
         _prefetch_row(values, coming)
-        i, y = order[turn], labels[turn]
         row = columns[min(i, len(columns) - 1)]
         score = bias + _score(model, row, values, i, sums)
-        if is_logistic:
-            step = rate * (np.float32(1) / (np.float32(1) + np.exp(-score)) - y)
-            total += max(score * (1 - 2 * y), 0)
-        else:
-            step = rate * np.float32(2) * (score - y)
-            total += (score - y) ** 2
-        bias -= step
+        slope, loss = _slope(score, labels[turn], rule.is_logistic)
+        step = rule.rate * slope
+        bias, total = bias - step, total + loss
         for block in range(len(sums)):
             is_factor = _load(model.is_factor, block)
-            slope = _multiply_add(is_factor, _load(sums, block), _load(model.is_weight, block))
-            pull = _multiply_add(_spread(-step), slope, is_factor * _spread(_REST))
+            shared = _multiply_add(is_factor, _load(sums, block), _load(model.is_weight, block))
+            pull = _multiply_add(_spread(-step), shared, is_factor * _spread(_REST))
             own = is_factor * _spread(step)
-            _update(model.table[block], row, values, i, _load(keeps, block), own, pull)
+            _update(model.table[block], row, values, i, _load(rule.keep, block), own, pull)
     model.bias[0] = bias
     return total / len(order)

@@ -1,0 +1,95 @@
+"""One round of Eq. 9 on all threads, against scipy's sparse product.
+
+scipy gets its normalised float32 matrix ready-made and untimed. gamepay has no set-up: both read
+the same graph, whose nodes are numbered at random, as players' ids would leave them.
+"""
+
+import json
+import sys
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+
+from benchmarks.measure import check, python, table, timed
+from gamepay_cli.graph.build import from_groups
+from gamepay_cli.graph.csr import Graph, Rows
+from gamepay_cli.jit import in_parallel, kernel, prefetch, thread_count
+from gamepay_cli.models.propagation import propagation_rounds
+
+STRENGTH = 0.1
+MATCH_SIZE = 5
+CIRCLE = 500
+
+
+def made_up(players: int, edges: int) -> Graph:
+    """Matches of five among players of very unequal activity, mostly inside circles."""
+    random = np.random.default_rng(0)
+    activity = random.lognormal(0, 0.8, players)
+    seats = np.round(activity * 0.6 * edges / activity.sum()).astype(np.int64)
+    nodes = np.repeat(np.arange(players, dtype=np.int32), seats)
+    circles = random.integers(0, players // CIRCLE + 1, players, np.int32)
+    places = circles[nodes] + random.random(len(nodes), np.float32).astype(np.float64)
+    is_away = random.random(len(nodes), np.float32) < 0.2
+    places[is_away] = random.random(is_away.sum()) * circles.max()
+    nodes = nodes[np.argsort(places)]
+    del places
+    matches = np.arange(len(nodes), dtype=np.int32) // MATCH_SIZE
+    return from_groups(nodes, matches, players, MATCH_SIZE).graph
+
+
+def _matrix(graph: Graph) -> csr_matrix:
+    """Eq. 7 times the strength."""
+    logs = np.log1p(graph.weights, dtype=np.float32)
+    shape = graph.node_count, graph.node_count
+    matrix = csr_matrix((logs, graph.neighbors, graph.offsets.astype(np.int32)), shape)
+    totals = matrix @ np.ones(graph.node_count, np.float32)
+    matrix.data *= np.repeat(STRENGTH / np.maximum(totals, 1e-9), graph.degrees)
+    return matrix
+
+
+@kernel
+def _fetch(rows: Rows, scores: NDArray[np.int32], start: int, stop: int) -> int:
+    """The least that a round must do: fetch each edge's weight and score, in one flat loop."""
+    _, neighbors, weights = rows
+    total = 0
+    for edge in range(np.uint64(start), np.uint64(stop)):
+        prefetch(scores, neighbors[edge + np.uint64(256)])
+        total += scores[neighbors[edge]] ^ weights[edge]
+    return total
+
+
+def measure(players: int, edges: int) -> dict[str, float]:
+    graph = made_up(players, edges)
+    scores = np.random.default_rng(1).random(players, np.float32)
+    matrix = _matrix(graph)
+    keep = np.where(graph.degrees > 0, 1 - STRENGTH, 1).astype(np.float32)
+    rounds = propagation_rounds(graph, scores, STRENGTH)
+    error = np.abs(next(rounds) - (keep * scores + matrix @ scores)).max()
+    check(error < 1e-5, "a round gives scipy's scores")
+    fetch = partial(_fetch, graph.rows, scores.view(np.int32))
+    calls = {
+        "gamepay": lambda: next(rounds),
+        "scipy": lambda: keep * scores + matrix @ scores,
+        "limit": lambda: in_parallel(fetch, max(len(graph.neighbors) - 256, 0)),
+    }
+    turns = [{name: timed(call)[0] for name, call in calls.items()} for _ in range(7)]
+    return {"edges": graph.edge_count} | {name: min(t[name] for t in turns) for name in calls}
+
+
+def compare(sizes: list[tuple[int, int]]) -> None:
+    rows = []
+    for players, edges in sizes:
+        cost = python("-m", "benchmarks.model_propagation", players, edges)
+        result = json.loads(cost.output)
+        ours, theirs = 1e3 * result["gamepay"], 1e3 * result["scipy"]
+        share = f"{result['limit'] / result['gamepay']:.0%}"
+        rows.append([players, result["edges"], ours, theirs, theirs / ours, share, cost.peak_gib])
+    print(f"A round of propagation on {thread_count()} threads. The target ratio is 2.5:\n")
+    headers = ["players", "edges", "gamepay ms", "scipy ms", "ratio", "of the limit"]
+    table([*headers, "GiB, with set-up and scipy"], rows)
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:]))))

@@ -1,0 +1,156 @@
+"""The factorization machine's SGD on one thread, against xLearn or else modern-fm.
+
+Both sides get the same rows, factors, loss, learning rate and epochs. A peer is timed without
+reading its input; gamepay's time is that of a whole fit. Each runs in a process of its own.
+"""
+
+import importlib.util
+import json
+import os
+import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from benchmarks.measure import check, python, table, timed
+from gamepay_cli.jit import kernel
+from gamepay_cli.models.fm import FactorizationMachine, FmOptions, FmRows, fit_fm
+from gamepay_cli.models.fm_kernels import LANES, _load, _store, aligned_floats
+
+OPTIONS = FmOptions(factors=10, regularization=1e-4, learning_rate=0.001, epochs=5)
+CASES = (("dense", 40), ("one-hot", 40), ("one-hot", 100))
+BINS = 8
+TEST_ROWS = 50_000
+
+
+def made_up(kind: str, fields: int, count: int, seed: int) -> tuple[FmRows, NDArray[np.bool_]]:
+    """Rows whose labels are drawn from one planted machine, whatever the seed."""
+    truth, random = np.random.default_rng(0), np.random.default_rng(seed)
+    if kind == "dense":
+        rows = FmRows.from_dense(random.standard_normal((count, fields), np.float32))
+    else:
+        columns = random.integers(0, BINS, (count, fields), np.int32)
+        columns += BINS * np.arange(fields, dtype=np.int32)
+        rows = FmRows(columns, None, BINS * fields)
+    weights = truth.standard_normal(rows.width, np.float32) * fields**-0.5
+    factors = truth.standard_normal((rows.width, 4), np.float32) * fields**-0.5
+    scores = FactorizationMachine(0.0, weights, factors).predict(rows)
+    return rows, scores > random.logistic(size=count)
+
+
+def run_gamepay(kind: str, fields: int, count: int, folder: Path) -> dict[str, float]:
+    rows, labels = made_up(kind, fields, count, 1)
+    seconds, fit = timed(lambda: fit_fm(rows, labels, OPTIONS), 3)
+    with ThreadPoolExecutor(2) as pool:
+        both, fits = timed(lambda: list(pool.map(fit_fm, [rows] * 2, [labels] * 2, [OPTIONS] * 2)))
+    same = all(np.array_equal(other.machine.factors, fit.machine.factors) for other in fits)
+    check(same, "fits on two threads have the bits of a fit on one")
+    np.savetxt(folder / "scores", fit.machine.predict(made_up(kind, fields, TEST_ROWS, 2)[0]))
+    lines = aligned_floats((rows.width, LANES))
+    lines[:] = 0
+    limit, _ = timed(lambda: _touch(lines, rows.columns, count), 3)
+    return {"epoch": seconds / OPTIONS.epochs, "two": both / OPTIONS.epochs / 2, "limit": limit}
+
+
+@kernel
+def _touch(lines: NDArray[np.float32], columns: NDArray[np.int32], count: int) -> None:
+    """The least that SGD must do: read each feature's parameters, then read and write them."""
+    for i in range(count):
+        row, total = columns[i], _load(lines, 0)
+        for j in range(0, len(row), 2):
+            total = total + (_load(lines, row[j]) + _load(lines, row[j + 1]))
+        for j in range(len(row)):
+            _store(lines, row[j], _load(lines, row[j]) + total)
+
+
+def run_xlearn(_kind: str, _fields: int, _count: int, folder: Path) -> dict[str, float]:
+    """xLearn prints each epoch's time itself."""
+    os.environ.setdefault("USER", "benchmark")
+    import xlearn
+
+    model = xlearn.create_fm()
+    model.setTrain(str(folder / "train"))
+    model.disableNorm()
+    settings = {"task": "binary", "opt": "sgd", "nthread": 1, "log": str(folder / "log")}
+    settings |= {"k": OPTIONS.factors, "lr": OPTIONS.learning_rate, "epoch": OPTIONS.epochs}
+    model.fit({**settings, "lambda": 2 * OPTIONS.regularization, "init": 0.1}, f"{folder}/model")
+    model.setTest(str(folder / "test"))
+    model.predict(f"{folder}/model", f"{folder}/scores")
+    return {}
+
+
+def run_modern_fm(kind: str, fields: int, count: int, folder: Path) -> dict[str, float]:
+    from modern_fm import FMClassifier
+    from scipy.sparse import csr_matrix
+
+    def matrix(rows: FmRows) -> csr_matrix:
+        values = np.ones(rows.columns.size) if rows.values is None else rows.values.ravel()
+        return csr_matrix((values, rows.columns.ravel(), fields * np.arange(len(rows) + 1)))
+
+    rows, labels = made_up(kind, fields, count, 1)
+    train, penalty = matrix(rows), 2 * OPTIONS.regularization
+    model = FMClassifier(OPTIONS.factors, optimizer="sgd", max_iter=OPTIONS.epochs, n_jobs=1)
+    model.set_params(learning_rate=OPTIONS.learning_rate, l2_factors=penalty, random_state=0)
+    seconds, _ = timed(lambda: model.fit(train, labels))
+    test = matrix(made_up(kind, fields, TEST_ROWS, 2)[0])
+    np.savetxt(folder / "scores", model.decision_function(test))
+    return {"epoch": seconds / OPTIONS.epochs}
+
+
+RUNS = {"gamepay": run_gamepay, "xLearn": run_xlearn, "modern-fm": run_modern_fm}
+
+
+def _write_libsvm(path: Path, rows: FmRows, labels: NDArray[np.bool_]) -> None:
+    with path.open("wb") as file:
+        for start in range(0, len(rows), 100_000):
+            part = rows.take(slice(start, start + 100_000))
+            values = np.ones(part.columns.shape, np.int8) if part.values is None else part.values
+            cells = [
+                pl.Series(f"x{j}", column).cast(pl.String) + ":" + pl.Series(value).cast(pl.String)
+                for j, (column, value) in enumerate(zip(part.columns.T, values.T, strict=True))
+            ]
+            first = pl.Series("y", labels[start : start + 100_000], pl.Int8)
+            pl.DataFrame([first, *cells]).write_csv(file, separator=" ", include_header=False)
+
+
+def _measure(name: str, kind: str, fields: int, count: int) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
+    test, labels = made_up(kind, fields, TEST_ROWS, 2)
+    with tempfile.TemporaryDirectory() as folder:
+        if name == "xLearn":
+            _write_libsvm(Path(folder, "train"), *made_up(kind, fields, count, 1))
+            _write_libsvm(Path(folder, "test"), test, labels)
+        cost = python("-m", "benchmarks.model_sgd", name, kind, fields, count, folder)
+        result = json.loads(Path(folder, "result").read_text())
+        auc = roc_auc_score(labels, np.loadtxt(Path(folder, "scores")))
+    if name == "xLearn":
+        result["epoch"] = min(map(float, re.findall(r"%.*\s(\d+\.\d+)$", cost.output, re.M)))
+    return {**result, "auc": auc, "peak": cost.peak_gib}
+
+
+def compare(count: int) -> None:
+    peer, target = ("xLearn", 15) if importlib.util.find_spec("xlearn") else ("modern-fm", 20)
+    speeds, answers = [], []
+    for kind, fields in CASES:
+        ours, theirs = (_measure(name, kind, fields, count) for name in ("gamepay", peer))
+        check(ours["auc"] > theirs["auc"] - 0.002, f"AUC {ours['auc']} equals {theirs['auc']}")
+        case, ratio = f"{fields} {kind} fields", theirs["epoch"] / ours["epoch"]
+        millions = [count / 1e6 / time for time in (ours["epoch"], theirs["epoch"], ours["two"])]
+        speeds.append([case, *millions, ratio, target, f"{ours['limit'] / ours['epoch']:.0%}"])
+        aucs = f"{ours['auc']:.4f}", f"{theirs['auc']:.4f}"
+        answers.append([case, *aucs, ours["peak"], theirs["peak"]])
+    print(f"SGD on {count:,} rows with {OPTIONS.factors} factors, in million rows a second:\n")
+    table(["rows", "gamepay", peer, "two fits at once", "ratio", "target", "of the limit"], speeds)
+    table(["rows", "gamepay AUC", f"{peer} AUC", "gamepay GiB", f"{peer} GiB"], answers)
+
+
+if __name__ == "__main__":
+    name, kind, fields, count, folder = sys.argv[1:]
+    result = RUNS[name](kind, int(fields), int(count), Path(folder))
+    Path(folder, "result").write_text(json.dumps(result))
