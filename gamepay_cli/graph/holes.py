@@ -5,22 +5,26 @@ or more communities. For every neighbour u and every S that holds C,
 
     I(v, C) ≥ α·I(u, C) + β(|S|)·H(u, S).
 
-Importances only rise until that holds, so they end the same in whatever order nodes are visited.
+Each round raises all importances at once to what the neighbours offered in the round before.
 No set need be listed: among the sets of k communities, a node's k most important ones are best.
 """
+
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.csr import Array, Graph, Rows
-from gamepay_cli.graph.lanes import LANES, raise_lanes
-from gamepay_cli.jit import inlined, kernel, prefetch
+from gamepay_cli.graph.lanes import LANES, aligned_zeros, raise_lanes
+from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
 
 ALPHA = 0.3
 BETAS = (0.0, 0.17, 0.25, 0.29, 0.30, 0.35)
 """For sets of 1, 2, … communities; the last also holds for larger sets."""
+TOLERANCE = 1e-5
+"""The rounds end when no offer rises by more. Rises shrink by a factor of α + β or faster."""
 
-_AHEAD = 24
+_AHEAD = 32
 
 
 def hole_scores(
@@ -31,46 +35,50 @@ def hole_scores(
     A node starts with its rank, as a share of the top rank, in its own community and 0 elsewhere.
     """
     ranks, labels = graph.per_node(ranks, np.float64), graph.per_node(labels, np.int32)
-    importance = np.zeros((graph.node_count, -(-community_count // LANES) * LANES), np.float32)
-    is_due = (labels >= 0) & (labels < community_count)
-    importance[is_due, labels[is_due]] = ranks[is_due] / ranks.max(initial=0)
-    scores = np.zeros(graph.node_count)
-    while is_due.any():
-        _sweep(graph.rows, importance, is_due, scores)
+    size = graph.node_count
+    importance, offers = (aligned_zeros(size, community_count) for _ in range(2))
+    is_member = (labels >= 0) & (labels < community_count)
+    importance[is_member, labels[is_member]] = ranks[is_member] / ranks.max(initial=0)
+    scores = np.zeros(size)
+    while max(in_parallel(partial(_make_offers, importance, offers, scores), size)) > TOLERANCE:
+        in_parallel(partial(_take_offers, graph.rows, offers, importance), size)
     return scores
 
 
 @kernel
-def _sweep(rows: Rows, importance: Array, is_due: Array, scores: Array) -> None:
-    """Score each node whose importance has risen, and pass the rise on to its neighbours."""
+def _take_offers(rows: Rows, offers: Array, importance: Array, start: int, stop: int) -> None:
     offsets, neighbors, _ = rows
-    width, last = importance.shape[1], np.uint64(len(neighbors) - 1)
-    tops, offer = np.empty(len(BETAS), np.float32), np.empty(width, np.float32)
-    for node in range(len(scores)):
-        if not is_due[node]:
-            continue
-        is_due[node] = False
-        scores[node] = _make_offer(importance[node], tops, offer)
-        for edge in range(offsets[node], offsets[node + 1]):
-            prefetch(importance, neighbors[min(edge + np.uint64(_AHEAD), last)] * width)
-            other = neighbors[edge]
-            for lane in range(0, width, LANES):
-                is_due[other] |= raise_lanes(importance, other * width + lane, offer, lane)
+    width, last = offers.shape[1], np.uint64(len(neighbors) - 1)
+    for node in range(start, stop):
+        for lane in range(0, width, LANES):
+            for edge in range(offsets[node], offsets[node + 1]):
+                prefetch(offers, neighbors[min(edge + np.uint64(_AHEAD), last)] * width + lane)
+                raise_lanes(importance, node * width + lane, offers, neighbors[edge] * width + lane)
+
+
+@kernel
+def _make_offers(importance: Array, offers: Array, scores: Array, start: int, stop: int) -> float:
+    """Score each node, and set the least that its neighbours must have. Returns the top rise."""
+    tops, rise = np.empty(len(BETAS), np.float32), 0.0
+    for node in range(start, stop):
+        tops[:] = 0
+        for community in range(importance.shape[1]):
+            value = importance[node, community]
+            for place in range(len(BETAS)):
+                tops[place], value = max(tops[place], value), min(tops[place], value)
+        scores[node] = _best_set(tops, tops[0])
+        for community in range(importance.shape[1]):
+            value = importance[node, community]
+            offer = np.float32(ALPHA) * value + _best_set(tops, value)
+            rise = max(rise, offer - offers[node, community])
+            offers[node, community] = offer
+    return rise
 
 
 @inlined
-def _make_offer(own: Array, tops: Array, offer: Array) -> float:
-    """Fill in the least importances that a node's neighbours must have. Returns its score."""
-    tops[:] = 0
-    for value in own:
-        for place in range(len(BETAS)):
-            tops[place], value = max(tops[place], value), min(tops[place], value)
-    for community in range(len(own)):
-        best = np.float32(0)
-        for place in range(len(BETAS)):
-            best = max(best, np.float32(BETAS[place]) * min(own[community], tops[place]))
-        offer[community] = np.float32(ALPHA) * own[community] + best
-    score = 0.0
+def _best_set(tops: Array, value: np.float32) -> np.float32:
+    """The greatest β·H among the sets that hold a community of this importance."""
+    best = np.float32(0)
     for place in range(len(BETAS)):
-        score = max(score, BETAS[place] * tops[place])
-    return score
+        best = max(best, np.float32(BETAS[place]) * min(value, tops[place]))
+    return best

@@ -6,8 +6,10 @@ edits to this file: delete `__pycache__` after one.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numpy.typing import NDArray
 
 from gamepay_cli.jit import instruction
 
@@ -15,6 +17,14 @@ LANES = 8
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+def aligned_zeros(height: int, columns: int) -> NDArray[np.float32]:
+    """Zeros in rows padded to whole vectors, of which none straddles a 64-byte cache line."""
+    width = -(-columns // LANES) * LANES
+    cells = np.zeros(height * width + 16, np.float32)
+    skip = -cells.ctypes.data % 64 // cells.itemsize
+    return cells[skip : skip + height * width].reshape(height, width)
 
 
 def _lanes(context: Any, builder: Any, signature: Any, arguments: Any, first: int) -> Any:
@@ -27,17 +37,15 @@ def _lanes(context: Any, builder: Any, signature: Any, arguments: Any, first: in
 
 @instruction
 def raise_lanes(_typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
-    """Raise LANES float32 targets to at least their sources. Returns whether any rose."""
+    """Raise LANES float32 targets to at least their sources."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, old = _lanes(context, builder, signature, arguments, 0)
         _, new = _lanes(context, builder, signature, arguments, 2)
         rises = builder.fcmp_ordered(">", new, old)
         builder.store(builder.select(rises, new, old), address, align=4)
-        mask = builder.bitcast(rises, ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
 
-    return types.boolean(target, types.intp, source, types.intp), emit
+    return types.void(target, types.intp, source, types.intp), emit
 
 
 @instruction

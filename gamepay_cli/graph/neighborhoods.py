@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gamepay_cli.graph.buckets import buckets
 from gamepay_cli.graph.build import subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
-from gamepay_cli.graph.lanes import LANES, add_known_lanes
+from gamepay_cli.graph.lanes import LANES, add_known_lanes, aligned_zeros
 from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
 
 _AHEAD = 32
@@ -114,19 +114,12 @@ def tie_means(graph: Graph, values: NDArray[np.float32]) -> NDArray[np.float32]:
     NaN values are skipped, and the mean is NaN where no neighbour has a value.
     """
     size, columns = graph.node_count, values.shape[1]
-    padded = _line_aligned(size, -(-columns // LANES) * LANES)
+    padded = aligned_zeros(size, columns)
     padded[:, :columns] = graph.per_node(values, np.float32)
     logs = np.log1p(np.arange(MAX_WEIGHT + 1)).astype(np.float32)
     means = np.empty((size, columns), np.float32)
     in_parallel(partial(_tie_means, graph.rows, logs, padded, means), size)
     return means
-
-
-def _line_aligned(height: int, width: int) -> NDArray[np.float32]:
-    """Zeros that start on a cache line of 64 bytes, so that a row takes as few lines as it can."""
-    cells = np.zeros(height * width + 16, np.float32)
-    skip = -cells.ctypes.data % 64 // cells.itemsize
-    return cells[skip : skip + height * width].reshape(height, width)
 
 
 @kernel
@@ -136,11 +129,10 @@ def _tie_means(rows: Rows, logs: Array, values: Array, means: Array, start: int,
     sums = np.empty(2 * width, np.float32)
     for node in range(start, stop):
         sums[:] = 0
-        for edge in range(offsets[node], offsets[node + 1]):
-            ahead = neighbors[min(edge + np.uint64(_AHEAD), last)] * width
-            row, weight = neighbors[edge] * width, logs[weights[edge]]
-            for lane in range(0, width, LANES):
-                prefetch(values, ahead + lane)
+        for lane in range(0, width, LANES):
+            for edge in range(offsets[node], offsets[node + 1]):
+                prefetch(values, neighbors[min(edge + np.uint64(_AHEAD), last)] * width + lane)
+                row, weight = neighbors[edge] * width, logs[weights[edge]]
                 add_known_lanes(sums, 2 * lane, values, row + lane, weight)
         for column in range(means.shape[1]):
             place = column + column // LANES * LANES

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gamepay_cli.graph.holes import hole_scores
+from gamepay_cli.graph.holes import TOLERANCE, hole_scores
 from gamepay_cli.graph.pagerank import pagerank
 from tests.graph.generated import clustered, graph_of, graphs, ties
 
@@ -36,7 +36,7 @@ def over_all_subsets(graph, ranks, labels, count):
 def test_scores_agree_with_listing_every_subset(graph, count):
     ranks, labels = pagerank(graph), np.arange(graph.node_count) % (count + 1)
     expected = over_all_subsets(graph, ranks, labels, count)
-    assert hole_scores(graph, ranks, labels, count) == pytest.approx(expected, rel=1e-5)
+    assert hole_scores(graph, ranks, labels, count) == pytest.approx(expected, abs=TOLERANCE)
 
 
 def test_the_bridge_between_three_triangles_scores_highest():

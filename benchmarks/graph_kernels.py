@@ -1,0 +1,122 @@
+"""Graph building, PageRank and communities beside scipy, igraph and NetworKit."""
+
+import argparse
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.graph_contenders import MAX_GROUP_SIZE
+from benchmarks.measure import check, heading, python, table, timed
+from gamepay_cli.features.relations import match_memberships
+from gamepay_cli.graph.build import from_groups
+from gamepay_cli.graph.communities import modularity
+from gamepay_cli.graph.csr import Graph
+from gamepay_cli.jit import in_parallel, kernel, prefetch
+from gamepay_cli.simulator.config import GameConfig
+from gamepay_cli.simulator.game import simulate_days
+
+TARGETS = {
+    "build": {"scipy": 2},
+    "pagerank": {"igraph": 10, "NetworKit": 5},
+    "communities": {"igraph": 10, "NetworKit": 5},
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    construction: float
+    seconds: float
+    peak_gib: float
+    answer: np.ndarray
+
+
+def _prepare(players: int, folder: Path) -> Graph:
+    """Save four weeks of a made-up game's matches, and their graph as each library takes it."""
+    config = GameConfig(players=players, days=28, events_per_day=1, matches_per_day=1.6)
+    played = match_memberships(pl.concat(day.tables["matches"] for day in simulate_days(config)))
+    graph = from_groups(played.nodes, played.groups, len(played.players), MAX_GROUP_SIZE).graph
+    edges = dict(zip(("first", "second", "edge_weights"), graph.edges(), strict=True))
+    for name, array in {
+        "nodes": played.nodes,
+        "groups": played.groups,
+        **vars(graph),
+        **edges,
+    }.items():
+        np.save(folder / name, array)
+    return graph
+
+
+def _run(name: str, job: str, folder: Path) -> Result:
+    cost = python("-m", "benchmarks.graph_contenders", name, job, folder)
+    construction, seconds = map(float, cost.output.split()[-2:])
+    return Result(construction, seconds, cost.peak_gib, np.load(folder / "answer.npy"))
+
+
+def _agreement(job: str, graph: Graph, ours: np.ndarray, theirs: np.ndarray) -> str:
+    if job == "build":
+        check(np.array_equal(ours, theirs), "the graphs are equal")
+        return "equal rows"
+    if job == "pagerank":
+        distance = np.abs(ours - theirs / theirs.sum()).sum()
+        check(distance < 1e-5, f"the ranks agree, and not differ by {distance}")
+        return f"ranks differ by {distance:.0e} in all"
+    reached, wanted = (modularity(graph, labels) for labels in (ours, theirs))
+    check(reached > wanted - 0.01, f"modularity {reached} is within 0.01 of {wanted}")
+    return f"modularity {reached:.4f} against {wanted:.4f}"
+
+
+@kernel
+def _gather(places: np.ndarray, values: np.ndarray, ahead: int, start: int, stop: int) -> int:
+    total = 0
+    if ahead:
+        for edge in range(start, stop):
+            prefetch(values, places[min(edge + ahead, stop - 1)])
+            total += values[places[np.uint64(edge)]]
+    else:
+        for edge in range(np.uint64(start), np.uint64(stop)):
+            total += values[places[edge]]
+    return total
+
+
+def _bare_pass(graph: Graph) -> float:
+    """The least time in which all threads read one number at the far end of every edge."""
+    places, values = graph.rows[1], np.ones(graph.node_count, np.int32)
+    passes = (partial(_gather, places, values, ahead) for ahead in (0, 64))
+    return min(timed(partial(in_parallel, task, len(places)), 5)[0] for task in passes)
+
+
+def compare(players: int) -> None:
+    speeds, answers, limits = [], [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        graph = _prepare(players, folder)
+        bare = _bare_pass(graph)
+        for job, peers in TARGETS.items():
+            ours = _run("gamepay", job, folder)
+            limits.append([job, ours.seconds, ours.seconds / bare])
+            for peer, target in peers.items():
+                theirs = _run(peer, job, folder)
+                whole = theirs.seconds + theirs.construction
+                ratios = theirs.seconds / ours.seconds, whole / ours.seconds
+                speeds.append([job, peer, ours.seconds, theirs.seconds, whole, *ratios, target])
+                agreement = _agreement(job, graph, ours.answer, theirs.answer)
+                answers.append([job, peer, ours.peak_gib, theirs.peak_gib, agreement])
+    print(f"{players:,} players: {graph.node_count:,} nodes and {graph.edge_count:,} edges.")
+    print('"Whole" counts the peer\'s construction of its own graph from arrays.\n')
+    table(
+        ["job", "peer", "gamepay s", "peer s", "whole s", "ratio", "whole ratio", "target"], speeds
+    )
+    table(["job", "peer", "gamepay GiB", "peer GiB", "answer"], answers)
+    print(f"The machine's limit: a bare pass over the edges takes {bare * 1000:.3g} ms.\n")
+    table(["job", "gamepay s", "in bare passes"], limits)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--players", type=int, default=500_000)
+    heading("Graph kernels")
+    compare(parser.parse_args().players)
