@@ -1,0 +1,88 @@
+"""`gamepay mobility`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.mobility_text import render
+from gamepay_cli.cli.terminal import Terminal
+from gamepay_cli.errors import UsageError
+from gamepay_cli.mobility.request import SPLITS, TASKS, Request
+
+_CHOICES = ("failover", "split", "sample", "period", "first_days")
+
+
+def _number(name: str, least: int, most: int, metavar: str, text: str) -> options.Decorator:
+    default = getattr(Request, name.replace("-", "_"))
+    kind = click.IntRange(least, most)
+    return options.option(
+        f"--{name}", type=kind, default=default, show_default=True, metavar=metavar, help=text
+    )
+
+
+@click.command(short_help="Who follows whom between servers, and where to next.")
+@options.option(
+    "--task",
+    "tasks",
+    type=click.Choice(TASKS),
+    multiple=True,
+    metavar="PART",
+    help=f"Run only this part; repeatable. One of {', '.join(TASKS)}.",
+)
+@options.option("--failover", metavar="SERVER", help="Where its players would go if it closed.")
+@options.option(
+    "--graphml",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a follow network to this file. [default: the largest]",
+)
+@options.option("--server", metavar="SERVER", help="With --graphml: this server's largest.")
+@options.option(
+    "--network", type=click.IntRange(0, 2**31 - 1), metavar="N", help="With --graphml: this one."
+)
+@options.option(
+    "--split",
+    type=click.Choice(SPLITS),
+    default=Request.split,
+    show_default=True,
+    help="Test growth and pace on other servers, or as the paper does.",
+)
+@_number("sample", 100, 10**8, "ROWS", "The most rows that growth and pace each use.")
+@_number("period", 1, 3650, "DAYS", "The period of the table of flows.")
+@_number("first-days", 0, 3650, "DAYS", "Arrivals this early in the log may be old regulars.")
+@options.as_of
+@options.setting("window")
+@options.setting("horizon")
+@options.setting("max_group_size")
+@options.setting("seed")
+@options.writer
+@options.common
+def command(
+    terminal: Terminal,
+    tasks: tuple[str, ...],
+    graphml: Path | None,
+    server: str | None,
+    network: int | None,
+    **arguments: Any,
+) -> None:
+    """Example: gamepay mobility --task forecast --horizon 7
+
+    Finds who follows whom between servers, models the growth and pace of those networks, and
+    forecasts where players go next in the --horizon. It needs matches with a server_id; friends
+    add the friendship features. With no --task, --failover or --graphml it runs every part that
+    the data supports.
+    """
+    from gamepay_cli.stages import mobility
+    from gamepay_cli.stages.job import open_job
+    from gamepay_cli.stages.mobility_export import export_network
+
+    if not graphml and (server, network) != (None, None):
+        raise UsageError("--server and --network choose what --graphml FILE writes. Add it.")
+    choices = {name: arguments.pop(name) for name in _CHOICES}
+    with open_job(**arguments) as job:
+        result = mobility.run(job, (*tasks, "follows") if graphml else tasks, **choices)
+        if graphml:
+            follows = mobility.stored_part(job.workspace, "follows")
+            result["graphml"] = export_network(follows, graphml, server, network)
+    terminal.show(result, render)

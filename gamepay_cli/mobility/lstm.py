@@ -1,0 +1,116 @@
+"""The paper's LSTM: layers of 32 and 8 units, trained by Adam at 0.001. Needs the `lstm` extra."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from gamepay_cli.mobility.history import Flags, Floats, Longs
+
+UNITS = (32, 8)
+LEARNING_RATE = 0.001
+EPOCHS = 40
+MAX_STEPS = 1000
+# Paths are packed end to end into lanes, so that one compiled step serves paths of any length.
+LANE_LENGTH = 32
+LANES_PER_BATCH = 8
+
+_OPTIMIZER = optax.adam(LEARNING_RATE)
+
+
+class PaceLstm(eqx.Module):  # type: ignore[misc]
+    """Reads a path from its root, and gives each move's log-odds of being late."""
+
+    layers: tuple[Any, ...]
+    head: Any
+
+    def __init__(self, width: int, key: Any) -> None:
+        first, second, third = jax.random.split(key, 3)
+        self.layers = (
+            eqx.nn.LSTMCell(width, UNITS[0], key=first),
+            eqx.nn.LSTMCell(UNITS[0], UNITS[1], key=second),
+        )
+        self.head = eqx.nn.Linear(UNITS[1], "scalar", key=third)
+
+    def __call__(self, lane: Any, goes_on: Any) -> Any:
+        """`goes_on` is 0 where a path starts, which clears the memory."""
+
+        def advance(states: Any, step: Any) -> tuple[Any, Any]:
+            signal, keep = step
+            new_states = []
+            for layer, (hidden, memory) in zip(self.layers, states, strict=True):
+                new_states.append(layer(signal, (hidden * keep, memory * keep)))
+                signal = new_states[-1][0]
+            return new_states, self.head(signal)
+
+        blank = [(jnp.zeros(units), jnp.zeros(units)) for units in UNITS]
+        return jax.lax.scan(advance, blank, (lane, goes_on))[1]
+
+
+def late_chances(matrix: Floats, is_late: Flags, paths: Longs, is_test: Flags, seed: int) -> Floats:
+    """Learn from the training paths, and give the chances for the moves on the tested ones."""
+    is_training = ~is_test
+    logged = np.sign(matrix) * np.log1p(np.abs(matrix))
+    scale = logged[is_training].std(axis=0)
+    scaled = (logged - logged[is_training].mean(axis=0)) / np.where(scale > 1e-9, scale, np.inf)
+    table = np.column_stack([scaled, is_late])
+    model = _trained(_packed(table[is_training], paths[is_training])[0], seed)
+    lanes, slots = _packed(table[is_test], paths[is_test])
+    batches = np.split(lanes, len(lanes) // LANES_PER_BATCH)
+    chances = np.concatenate([_chances(model, batch) for batch in batches])
+    return chances.ravel()[slots].astype(np.float64)
+
+
+def _packed(table: Floats, paths: Longs) -> tuple[Any, Longs]:
+    """Whole batches of lanes, and each row's slot in them. Only a path longer than a lane is cut.
+
+    A slot holds the features, the label, whether a path goes on there, and whether it is filled.
+    """
+    starts = np.flatnonzero(np.diff(paths, prepend=-1))
+    slots, end = np.empty(len(paths), np.int64), 0
+    for start, length in zip(starts, np.diff(starts, append=len(paths)), strict=True):
+        if end % LANE_LENGTH + length > LANE_LENGTH:
+            end += -end % LANE_LENGTH
+        slots[start : start + length] = np.arange(end, end + length)
+        end += length
+    end += -end % (LANE_LENGTH * LANES_PER_BATCH)
+    lanes = np.zeros((end, table.shape[1] + 2), np.float32)
+    lanes[slots, :-2], lanes[slots, -2:] = table, 1
+    lanes[slots[starts], -2] = 0
+    return lanes.reshape(-1, LANE_LENGTH, lanes.shape[1]), slots
+
+
+def _trained(lanes: Any, seed: int) -> Any:
+    model, state = _untrained(lanes.shape[2] - 3, jax.random.key(seed))
+    random = np.random.default_rng(seed)
+    order = np.concatenate([random.permutation(len(lanes)) for _ in range(EPOCHS)])
+    for batch in order.reshape(-1, LANES_PER_BATCH)[:MAX_STEPS]:
+        model, state = _step(model, state, lanes[batch])
+    return model
+
+
+def _log_odds(model: Any, lanes: Any) -> Any:
+    return jax.vmap(model)(lanes[..., :-3], lanes[..., -2])
+
+
+def _loss(model: Any, lanes: Any) -> Any:
+    losses = optax.sigmoid_binary_cross_entropy(_log_odds(model, lanes), lanes[..., -3])
+    return jnp.mean(losses * lanes[..., -1])
+
+
+def _start(width: int, key: Any) -> tuple[Any, Any]:
+    model = PaceLstm(width, key)
+    return model, _OPTIMIZER.init(model)
+
+
+def _descend(model: Any, state: Any, lanes: Any) -> tuple[Any, Any]:
+    updates, state = _OPTIMIZER.update(jax.grad(_loss)(model, lanes), state)
+    return optax.apply_updates(model, updates), state
+
+
+_untrained = jax.jit(_start, static_argnums=0)
+_step = jax.jit(_descend)
+_chances = jax.jit(lambda model, lanes: jax.nn.sigmoid(_log_odds(model, lanes)))

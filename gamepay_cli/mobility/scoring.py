@@ -1,0 +1,78 @@
+"""How well a classifier did, in the terms of the paper's Tables 4 and 5 and its Figure 4."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gamepay_cli.mobility.history import Codes, Flags, Floats
+
+_JACKKNIFE_GROUPS = 20
+
+
+def score_table(
+    labels: Flags, chances: Mapping[tuple[str, bool], Floats], classes: tuple[str, str]
+) -> list[dict[str, Any]]:
+    """A row for always naming the commoner class, then one per model and use of friendship."""
+    majority = np.full(len(labels), float(labels.mean() > 0.5))
+    return [
+        {"model": model, "friendship": with_friends, **_scores(labels, chance, classes)}
+        for (model, with_friends), chance in {("majority", False): majority, **chances}.items()
+    ]
+
+
+def _scores(labels: Flags, chances: Floats, classes: tuple[str, str]) -> dict[str, Any]:
+    from sklearn.metrics import precision_recall_fscore_support
+
+    named = chances > 0.5
+    per_class = precision_recall_fscore_support(labels, named, zero_division=np.nan)
+    return {
+        "accuracy": float(np.mean(named == labels)),
+        "auc": _auc(labels, chances),
+        "classes": {
+            name: dict(zip(("precision", "recall", "f1", "rows"), values, strict=True))
+            for name, *values in zip(classes, *per_class, strict=True)
+        },
+    }
+
+
+def _auc(labels: Flags, chances: Floats) -> float:
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(labels, chances)) if 0 < labels.sum() < len(labels) else np.nan
+
+
+def auc_gain(labels: Flags, richer: Floats, plainer: Floats, servers: Codes) -> dict[str, Any]:
+    """How much AUC the richer model gains, with a 95% interval from a jackknife over servers.
+
+    Rows of one server share edges, so they are not independent trials. With few servers the
+    interval is wide, and with one there is none.
+    """
+    from scipy.stats import t
+
+    def gain(kept: Flags) -> float:
+        return _auc(labels[kept], richer[kept]) - _auc(labels[kept], plainer[kept])
+
+    group = np.unique(servers, return_inverse=True)[1] % _JACKKNIFE_GROUPS
+    count = int(group.max()) + 1
+    estimate = gain(group >= 0)
+    error = np.sqrt((count - 1) * np.var([gain(group != left) for left in range(count)]))
+    margin = t.ppf(0.975, count - 1) * error
+    low, high = estimate - margin, estimate + margin
+    return {"auc_gain": estimate, "low": low, "high": high, "adds": bool(low > 0)}
+
+
+def spearman(features: pl.DataFrame, labels: Flags, chances: Floats) -> dict[str, dict[str, float]]:
+    """Each feature's rank correlation with the true class and with the predicted chance."""
+    from scipy.stats import spearmanr
+
+    def correlation(first: Floats, second: Floats) -> float:
+        varies = np.ptp(first) > 0 and np.ptp(second) > 0
+        return float(spearmanr(first, second).statistic) if varies else np.nan
+
+    targets = {"truth": labels.astype(np.float64), "predicted": chances}
+    return {
+        column.name: {name: correlation(column.to_numpy(), y) for name, y in targets.items()}
+        for column in features.cast(pl.Float64)
+    }

@@ -1,0 +1,196 @@
+"""`gamepay mobility`: decides which parts to build, and gathers their results."""
+
+import shlex
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from datetime import date
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from gamepay_cli.errors import DataError, StageError
+from gamepay_cli.mobility.request import TASKS, Request
+from gamepay_cli.progress import log
+from gamepay_cli.settings import Settings, flag
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Recipe, State, Stored
+from gamepay_cli.workspace.storage import NewerFormatError
+from gamepay_cli.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gamepay_cli.stages.mobility_parts import Parts
+
+SHOWN = 5
+_SHARED = ("as_of", "max_group_size")
+_SETTINGS = {
+    "networks": (),
+    "follows": ("first_days", "seed"),
+    "growth": ("split", "sample", "seed"),
+    "pace": ("split", "sample", "seed", "lstm"),
+    "flows": ("period",),
+    "forecast": ("window", "horizon", "first_days", "seed"),
+    "failover": ("failover", "window", "horizon", "first_days", "seed"),
+}
+_USE_FRIENDS = ("networks", "growth", "pace")
+
+
+def run(job: Job, tasks: Collection[str] = (), **choices: Any) -> dict[str, Any]:
+    """Build the parts that are not fresh. `choices` are fields of `Request`.
+
+    With no task named it runs them all, or only the scenario if `failover` names a server.
+    """
+    Settings(**job.given)  # Checks their ranges.
+    request = Request(job.as_of, **job.given, **choices, lstm=has_lstm())
+    _require_servers(job.workspace, request.as_of)
+    closes = request.failover is not None
+    names = [task for task in TASKS if task in tasks or not (tasks or closes)]
+
+    @cache
+    def parts() -> "Parts":
+        from gamepay_cli.stages.mobility_parts import Parts
+
+        return Parts(job.workspace.tables, request)
+
+    def build(task: str) -> Stored:
+        summary, frames = parts().build(task)
+        with job.workspace.transaction() as changes:
+            for outdated in _outdated(job.workspace, request, task):
+                job.workspace.stages.remove(changes, f"mobility/{outdated}")
+            recipe = _recipe(job.workspace, request, task)
+            return job.workspace.stages.save(changes, recipe, summary, frames)
+
+    before, results = set(_stored_tasks(job.workspace)), {}
+    for task in names + ["failover"] * closes:
+        stored, is_new = job.ensure(_recipe(job.workspace, request, task), partial(build, task))
+        results[task] = {**stored.summary, "fresh": not is_new, **_first_rows(task, stored)}
+    if removed := sorted(before - set(_stored_tasks(job.workspace))):
+        log.info("Removed results made from other matches: %s.", ", ".join(removed))
+    _warn(results, request)
+    folder = job.workspace.storage.locate("mobility")
+    return {"as_of": stored.summary["as_of"], "folder": folder, **results}
+
+
+def stored_part(workspace: Workspace, task: str) -> Stored:
+    """A part that `run` has just built or found fresh."""
+    stored = _find(workspace, task)
+    if stored is None:
+        raise StageError(f"There is no stored {task}. Run `gamepay mobility --task {task}`.")
+    return stored
+
+
+def states(workspace: Workspace) -> dict[str, State]:
+    """Each stored part's freshness, under the settings that it was built with."""
+    found = {}
+    for task in _stored_tasks(workspace):
+        stored = _find(workspace, task)
+        settings = dict(stored.recipe.settings) if stored else {}
+        as_of = settings.get("as_of") and date.fromisoformat(settings["as_of"])
+        request = replace(Request(**settings), as_of=as_of, lstm=has_lstm())
+        found[task] = workspace.stages.state(_recipe(workspace, request, task))
+    return found
+
+
+def has_lstm() -> bool:
+    return all(find_spec(package) for package in ("jax", "equinox", "optax"))
+
+
+def _recipe(workspace: Workspace, request: Request, task: str) -> Recipe:
+    values, defaults = asdict(request), asdict(Request(lstm=request.lstm))
+    settings = {name: values[name] for name in (*_SHARED, *_SETTINGS[task])}
+    words = ["gamepay", "mobility"] + ["--task", task] * (task in TASKS)
+    for name, value in settings.items():
+        words += [flag(name), str(value)] * (value != defaults[name])
+    tables = ["matches"] + ["friends"] * (task in _USE_FRIENDS)
+    inputs = {table: workspace.tables.fingerprint(table, end=request.as_of) for table in tables}
+    return Recipe(f"mobility/{task}", shlex.join(words), settings, inputs)
+
+
+def _stored_tasks(workspace: Workspace) -> list[str]:
+    return [task for task in _SETTINGS if workspace.storage.exists(f"mobility/{task}.json")]
+
+
+def _find(workspace: Workspace, task: str) -> Stored | None:
+    """A stored part, unless its manifest is damaged."""
+    try:
+        return workspace.stages.find(f"mobility/{task}")
+    except NewerFormatError:
+        raise
+    except StageError:
+        return None
+
+
+def _outdated(workspace: Workspace, request: Request, newest: str) -> list[str]:
+    """The parts that describe other rows than the newest, and would pass for its companions."""
+
+    def basis(recipe: Recipe) -> list[str]:
+        return [*(str(recipe.settings[name]) for name in _SHARED), recipe.inputs["matches"]]
+
+    current = basis(_recipe(workspace, request, newest))
+    stored = {task: _find(workspace, task) for task in _stored_tasks(workspace) if task != newest}
+    return [task for task, part in stored.items() if part and basis(part.recipe) != current]
+
+
+def _require_servers(workspace: Workspace, as_of: date | None) -> None:
+    everything, parts = (
+        workspace.tables.parts("matches"),
+        workspace.tables.parts("matches", end=as_of),
+    )
+    if not everything:
+        raise DataError(
+            f"{workspace.storage.address} holds no matches. Load some with `gamepay ingest FILE "
+            "--table matches`, or name another workspace with -w."
+        )
+    if not parts:
+        first = min(workspace.tables.rows_per_day("matches"))
+        raise DataError(
+            f"No match is before {as_of}: the first is on {first}. Use a later --as-of."
+        )
+    if not any("server_id" in part.filled for part in parts):
+        raise DataError(
+            "The matches have no server_id, so nobody can be seen to move. Load them again and "
+            "name the column that holds the server: `gamepay ingest FILE --table matches "
+            "--map server_id=COLUMN`."
+        )
+
+
+def _first_rows(task: str, stored: Stored) -> dict[str, Any]:
+    """The top of a part's tables. They are read back, since manifests hold no player's id."""
+    if task == "flows":
+        flows = stored.frame("flows")
+        latest = (
+            flows.filter(flows["period_start"] == flows["period_start"].max())
+            if len(flows)
+            else flows
+        )
+        busiest = latest.sort("moves", descending=True, maintain_order=True)
+        leaders = stored.frame("leaders")
+        return {
+            "top_flows": busiest.head(SHOWN).to_dicts(),
+            "top_leaders": leaders.head(SHOWN).to_dicts(),
+        }
+    if task == "forecast":
+        return {"top_arrivals": stored.frame("arrivals").head(SHOWN).to_dicts()}
+    return {"destinations": stored.frame("failover").to_dicts()} if task == "failover" else {}
+
+
+def _warn(results: dict[str, dict[str, Any]], request: Request) -> None:
+    left_out = next(iter(results.values()))["left_out"]
+    if left_out["large_matches"]:
+        log.warning(
+            f"{left_out['large_matches']:,} matches of more than {request.max_group_size:,} "
+            f"players ({left_out['large_match_rows']:,} rows) count as arrivals, but make no "
+            "contacts. Raise --max-group-size to include them."
+        )
+    if left_out["rows_without_server"]:
+        log.warning(
+            f"{left_out['rows_without_server']:,} rows have no server_id. They make contacts, "
+            "but no arrivals."
+        )
+    if request.split == "paper" and results.keys() & {"growth", "pace"}:
+        log.warning(
+            "--split paper tests on servers that were trained on, and on paths that share edges "
+            "with trained ones. Its scores can be high even for random features."
+        )
+    for part in results.values():
+        for caution in part["cautions"]:
+            log.warning("%s", caution)
