@@ -1,0 +1,40 @@
+"""How far a column's distribution has moved between two cut-offs."""
+
+import numpy as np
+import polars as pl
+
+SHIFTED = 0.25
+"""The customary stability index above which a population has changed."""
+_BINS = 10
+_CATEGORIES = 20
+
+
+def stability_index(earlier: pl.Series, later: pl.Series) -> float:
+    """The population stability index over the earlier deciles or commonest values.
+
+    Missing values have a bin of their own. What sampling alone would add is taken off, so that a
+    small game does not seem to drift every night.
+    """
+    bins = _numeric_bins if earlier.dtype.is_numeric() and later.dtype.is_numeric() else _text_bins
+    counts = np.array([bins(earlier, side) for side in (earlier, later)], dtype=float)
+    counts = counts[:, counts.any(axis=0)] + 0.5
+    before, after = counts / counts.sum(axis=1, keepdims=True)
+    noise = (len(before) - 1) * (1 / len(earlier) + 1 / len(later))
+    return max(float(((after - before) * np.log(after / before)).sum()) - noise, 0.0)
+
+
+def _numeric_bins(reference: pl.Series, column: pl.Series) -> list[int]:
+    known, values = (x.cast(pl.Float64).drop_nulls().drop_nans() for x in (reference, column))
+    levels = np.arange(1, _BINS) / _BINS
+    edges = np.quantile(known.to_numpy(), levels, method="lower") if len(known) else levels
+    # A value on an edge gets its own bin, or a column that is mostly 0 would fall in one.
+    places = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    return [*np.bincount(places, minlength=2 * _BINS), len(column) - len(values)]
+
+
+def _text_bins(reference: pl.Series, column: pl.Series) -> list[int]:
+    seen = reference.cast(pl.String).drop_nulls().rename("value").value_counts()
+    commonest = seen.sort("count", "value", descending=True)["value"].head(_CATEGORIES)
+    text = column.cast(pl.String)
+    counts = [int((text == value).sum()) for value in commonest]
+    return [*counts, text.count() - sum(counts), text.null_count()]
