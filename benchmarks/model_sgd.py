@@ -1,7 +1,8 @@
 """The factorization machine's SGD on one thread, against xLearn or else modern-fm.
 
-Both sides get the same rows, factors, loss, learning rate and epochs. A peer is timed without
-reading its input; gamepay's time is that of a whole fit. Each runs in a process of its own.
+Both sides get the same rows, factors, loss and epochs, and the learning rate that suits them best
+on validation rows. A peer is timed without reading its input; gamepay's time is that of a whole
+fit. Each fit runs in a process of its own.
 """
 
 import importlib.util
@@ -11,6 +12,7 @@ import re
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +21,15 @@ from numpy.typing import NDArray
 
 from benchmarks.measure import check, python, table, timed
 from gamepay_cli.jit import kernel
+from gamepay_cli.lanes import LANES, aligned_floats, load, store
 from gamepay_cli.models.fm import FactorizationMachine, FmOptions, FmRows, fit_fm
-from gamepay_cli.models.fm_kernels import LANES, _load, _store, aligned_floats
 
-OPTIONS = FmOptions(factors=10, regularization=1e-4, learning_rate=0.001, epochs=5)
+OPTIONS = FmOptions(factors=10, regularization=1e-4, epochs=5)
+RATES = (0.001, 0.003)
 CASES = (("dense", 40), ("one-hot", 40), ("one-hot", 100))
 BINS = 8
-TEST_ROWS = 50_000
+TEST_ROWS = 100_000
+"""The first half chooses the learning rate, and the second half is judged."""
 
 
 def made_up(kind: str, fields: int, count: int, seed: int) -> tuple[FmRows, NDArray[np.bool_]]:
@@ -43,32 +47,36 @@ def made_up(kind: str, fields: int, count: int, seed: int) -> tuple[FmRows, NDAr
     return rows, scores > random.logistic(size=count)
 
 
-def run_gamepay(kind: str, fields: int, count: int, folder: Path) -> dict[str, float]:
+def run_gamepay(
+    kind: str, fields: int, count: int, options: FmOptions, folder: Path
+) -> dict[str, float]:
     rows, labels = made_up(kind, fields, count, 1)
-    seconds, fit = timed(lambda: fit_fm(rows, labels, OPTIONS), 3)
+    seconds, fit = timed(lambda: fit_fm(rows, labels, options), 3)
     with ThreadPoolExecutor(2) as pool:
-        both, fits = timed(lambda: list(pool.map(fit_fm, [rows] * 2, [labels] * 2, [OPTIONS] * 2)))
+        both, fits = timed(lambda: list(pool.map(fit_fm, [rows] * 2, [labels] * 2, [options] * 2)))
     same = all(np.array_equal(other.machine.factors, fit.machine.factors) for other in fits)
     check(same, "fits on two threads have the bits of a fit on one")
     np.savetxt(folder / "scores", fit.machine.predict(made_up(kind, fields, TEST_ROWS, 2)[0]))
     lines = aligned_floats((rows.width, LANES))
     lines[:] = 0
     limit, _ = timed(lambda: _touch(lines, rows.columns, count), 3)
-    return {"epoch": seconds / OPTIONS.epochs, "two": both / OPTIONS.epochs / 2, "limit": limit}
+    return {"epoch": seconds / options.epochs, "two": both / options.epochs / 2, "limit": limit}
 
 
 @kernel
 def _touch(lines: NDArray[np.float32], columns: NDArray[np.int32], count: int) -> None:
     """The least that SGD must do: read each feature's parameters, then read and write them."""
     for i in range(count):
-        row, total = columns[i], _load(lines, 0)
+        row, total = columns[i], load(lines, 0)
         for j in range(0, len(row), 2):
-            total = total + (_load(lines, row[j]) + _load(lines, row[j + 1]))
+            total = total + (load(lines, row[j]) + load(lines, row[j + 1]))
         for j in range(len(row)):
-            _store(lines, row[j], _load(lines, row[j]) + total)
+            store(lines, row[j], load(lines, row[j]) + total)
 
 
-def run_xlearn(_kind: str, _fields: int, _count: int, folder: Path) -> dict[str, float]:
+def run_xlearn(
+    _kind: str, _fields: int, _count: int, options: FmOptions, folder: Path
+) -> dict[str, float]:
     """xLearn prints each epoch's time itself."""
     os.environ.setdefault("USER", "benchmark")
     import xlearn
@@ -77,14 +85,16 @@ def run_xlearn(_kind: str, _fields: int, _count: int, folder: Path) -> dict[str,
     model.setTrain(str(folder / "train"))
     model.disableNorm()
     settings = {"task": "binary", "opt": "sgd", "nthread": 1, "log": str(folder / "log")}
-    settings |= {"k": OPTIONS.factors, "lr": OPTIONS.learning_rate, "epoch": OPTIONS.epochs}
-    model.fit({**settings, "lambda": 2 * OPTIONS.regularization, "init": 0.1}, f"{folder}/model")
+    settings |= {"k": options.factors, "lr": options.learning_rate, "epoch": options.epochs}
+    model.fit({**settings, "lambda": 2 * options.regularization, "init": 0.1}, f"{folder}/model")
     model.setTest(str(folder / "test"))
     model.predict(f"{folder}/model", f"{folder}/scores")
     return {}
 
 
-def run_modern_fm(kind: str, fields: int, count: int, folder: Path) -> dict[str, float]:
+def run_modern_fm(
+    kind: str, fields: int, count: int, options: FmOptions, folder: Path
+) -> dict[str, float]:
     from modern_fm import FMClassifier
     from scipy.sparse import csr_matrix
 
@@ -93,13 +103,13 @@ def run_modern_fm(kind: str, fields: int, count: int, folder: Path) -> dict[str,
         return csr_matrix((values, rows.columns.ravel(), fields * np.arange(len(rows) + 1)))
 
     rows, labels = made_up(kind, fields, count, 1)
-    train, penalty = matrix(rows), 2 * OPTIONS.regularization
-    model = FMClassifier(OPTIONS.factors, optimizer="sgd", max_iter=OPTIONS.epochs, n_jobs=1)
-    model.set_params(learning_rate=OPTIONS.learning_rate, l2_factors=penalty, random_state=0)
+    train, penalty = matrix(rows), 2 * options.regularization
+    model = FMClassifier(options.factors, optimizer="sgd", max_iter=options.epochs, n_jobs=1)
+    model.set_params(learning_rate=options.learning_rate, l2_factors=penalty, random_state=0)
     seconds, _ = timed(lambda: model.fit(train, labels))
     test = matrix(made_up(kind, fields, TEST_ROWS, 2)[0])
     np.savetxt(folder / "scores", model.decision_function(test))
-    return {"epoch": seconds / OPTIONS.epochs}
+    return {"epoch": seconds / options.epochs}
 
 
 RUNS = {"gamepay": run_gamepay, "xLearn": run_xlearn, "modern-fm": run_modern_fm}
@@ -119,19 +129,26 @@ def _write_libsvm(path: Path, rows: FmRows, labels: NDArray[np.bool_]) -> None:
 
 
 def _measure(name: str, kind: str, fields: int, count: int) -> dict[str, float]:
-    from sklearn.metrics import roc_auc_score
-
     test, labels = made_up(kind, fields, TEST_ROWS, 2)
     with tempfile.TemporaryDirectory() as folder:
         if name == "xLearn":
             _write_libsvm(Path(folder, "train"), *made_up(kind, fields, count, 1))
             _write_libsvm(Path(folder, "test"), test, labels)
-        cost = python("-m", "benchmarks.model_sgd", name, kind, fields, count, folder)
-        result = json.loads(Path(folder, "result").read_text())
-        auc = roc_auc_score(labels, np.loadtxt(Path(folder, "scores")))
-    if name == "xLearn":
+        trials = [_trial([name, kind, fields, count, rate], Path(folder), labels) for rate in RATES]
+    best = max(trials, key=lambda trial: trial["validation"])
+    return best | {"epoch": min(trial["epoch"] for trial in trials)}
+
+
+def _trial(arguments: list[object], folder: Path, labels: NDArray[np.bool_]) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
+    cost = python("-m", "benchmarks.model_sgd", *arguments, folder)
+    result = json.loads((folder / "result").read_text())
+    if "epoch" not in result:
         result["epoch"] = min(map(float, re.findall(r"%.*\s(\d+\.\d+)$", cost.output, re.M)))
-    return {**result, "auc": auc, "peak": cost.peak_gib}
+    scores = np.loadtxt(folder / "scores")
+    validation, auc = map(roc_auc_score, np.split(labels, 2), np.split(scores, 2))
+    return result | {"validation": validation, "auc": auc, "peak": cost.peak_gib}
 
 
 def compare(count: int) -> None:
@@ -151,6 +168,7 @@ def compare(count: int) -> None:
 
 
 if __name__ == "__main__":
-    name, kind, fields, count, folder = sys.argv[1:]
-    result = RUNS[name](kind, int(fields), int(count), Path(folder))
+    name, kind, fields, count, rate, folder = sys.argv[1:]
+    options = replace(OPTIONS, learning_rate=float(rate))
+    result = RUNS[name](kind, int(fields), int(count), options, Path(folder))
     Path(folder, "result").write_text(json.dumps(result))

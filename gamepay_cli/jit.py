@@ -1,38 +1,19 @@
 """Compiles kernels once, and runs them on several threads with repeatable results."""
 
-import pickle
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
-from gamepay_cli.progress import log
+from gamepay_cli.jit_cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-
-
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """numba's disk cache, except that a cut-off file or a full disk only costs a compilation."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except (EOFError, pickle.UnpicklingError):
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(sig, data)
 
 
 def kernel(function: F) -> F:
@@ -41,10 +22,7 @@ def kernel(function: F) -> F:
     Division by zero gives inf or nan as in numpy, which lets loops vectorise.
     """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
-        compiled._cache = _ForgivingCache(function)
-    except RuntimeError:
-        log.debug("No folder can hold compiled kernels; set NUMBA_CACHE_DIR.")
+    compiled._cache = cache_for(function)
     return cast(F, compiled)
 
 

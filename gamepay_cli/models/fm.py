@@ -12,15 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.jit import in_parallel
-from gamepay_cli.models.fm_kernels import (
-    LANES,
-    Floats,
-    Parameters,
-    Rule,
-    aligned_floats,
-    run_epoch,
-    score_rows,
-)
+from gamepay_cli.lanes import LANES, aligned_floats
+from gamepay_cli.models.fm_kernels import Floats, Parameters, Rule, run_epoch, score_rows
 
 MAX_FACTORS = 255
 LOSSES = ("logistic", "square")
