@@ -1,6 +1,7 @@
 """Builds graphs from groups, from edges and from other graphs."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -162,30 +163,40 @@ def from_edges(first: Array, second: Array, node_count: int, weights: Array | No
 def subgraph(graph: Graph, keep: NDArray[np.bool_]) -> Graph:
     """The kept nodes, renumbered in order, and the edges among them."""
     keep = graph.per_node(keep, np.bool_)
-    kept = np.flatnonzero(keep)
-    numbers = np.where(keep, np.cumsum(keep, dtype=np.int32) - 1, np.int32(-1))
-    degrees, room = np.empty(len(kept), np.int64), graph.degrees[kept]
+    kept, numbers = np.flatnonzero(keep), renumbered(keep)
+    degrees = np.empty(len(kept), np.int64)
+    in_parallel(partial(_count_kept, graph.rows, kept, keep, degrees), len(kept))
+    offsets = offsets_of(degrees)
+    rows = offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
+    in_parallel(partial(_copy_kept, graph.rows, kept, numbers, rows), len(kept))
+    return Graph(*rows)
 
-    def copy(start: int, stop: int) -> _Lists:
-        size = room[start:stop].sum()
-        edges = np.empty(size, np.int32), np.empty(size, np.uint16)
-        count = _copy_kept(graph.rows, kept[start:stop], numbers, edges, degrees[start:stop])
-        return edges[0][:count], edges[1][:count]
 
-    parts = in_parallel(copy, len(kept))
-    return _joined(offsets_of(degrees), parts)
+def renumbered(keep: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Each node's number in `subgraph(graph, keep)`, or -1."""
+    return np.where(keep, np.cumsum(keep, dtype=np.int32) - 1, np.int32(-1))
 
 
 @kernel
-def _copy_kept(rows: Rows, nodes: Array, numbers: Array, edges: _Lists, degrees: Array) -> int:
-    offsets, neighbors, weights = rows
-    kept_neighbors, kept_weights = edges
-    count = 0
-    for row, node in enumerate(nodes):
-        first = count
-        for edge in range(offsets[node], offsets[node + 1]):
+def _count_kept(rows: Rows, kept: Array, keep: Array, sizes: Array, start: int, stop: int) -> None:
+    offsets, neighbors, _ = rows
+    for row in range(start, stop):
+        size = 0
+        for edge in range(offsets[kept[row]], offsets[kept[row] + 1]):
+            size += keep[neighbors[edge]]
+        sizes[row] = size
+
+
+@kernel
+def _copy_kept(
+    rows: Rows, kept: Array, numbers: Array, copy: tuple[Array, Array, Array], start: int, stop: int
+) -> None:
+    """Every edge is written, and a dropped one is written over: that takes no branch."""
+    (offsets, neighbors, weights), (new_offsets, new_neighbors, new_weights) = rows, copy
+    for row in range(start, stop):
+        edge, place, end = offsets[kept[row]], new_offsets[row], new_offsets[row + 1]
+        while place < end:
             number = numbers[neighbors[edge]]
-            kept_neighbors[np.uint64(count)], kept_weights[np.uint64(count)] = number, weights[edge]
-            count += number >= 0
-        degrees[row] = count - first
-    return count
+            new_neighbors[place], new_weights[place] = number, weights[edge]
+            place += number >= 0
+            edge += np.uint64(1)

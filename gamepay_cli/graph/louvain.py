@@ -1,6 +1,6 @@
 """Louvain's communities (Blondel et al. 2008), in one repeatable sequence of moves.
 
-After the first sweep, a node is looked at again only if a neighbour has moved away from it.
+After the first sweep, a node is looked at again only if a neighbour has moved.
 """
 
 import numpy as np
@@ -16,6 +16,8 @@ _MIN_GAIN = 1e-3
 _RUN = 64
 """Nodes are shuffled in runs of this many, so that their rows are still read in sequence."""
 _AHEAD = 32
+_TALLY = np.dtype([("links", np.float64), ("volume", np.float64)])
+"""A community's weight towards the node in hand, and its summed strength, in one cache line."""
 
 
 def louvain(graph: Graph, seed: int) -> NDArray[np.int32]:
@@ -28,7 +30,8 @@ def louvain(graph: Graph, seed: int) -> NDArray[np.int32]:
         if count == len(totals):
             break
         labels = level[labels]
-        rows, totals = _merged(rows, level, count), np.bincount(level, totals, count)
+        rows = _merged(rows, level, count)
+        totals = np.bincount(level, totals, count).astype(np.float64)
     return labels.view(np.int32)
 
 
@@ -36,27 +39,29 @@ def _settle(rows: Rows, totals: Array, random: np.random.Generator) -> tuple[Arr
     """Move nodes between communities while that pays. Returns dense labels, and their count."""
     size = len(totals)
     runs = random.permutation(-(-size // _RUN)).astype(np.uint32)
-    order = (runs[:, None] * _RUN + random.permutation(_RUN).astype(np.uint32)).ravel()
+    order = (runs[:, None] * _RUN + np.arange(_RUN, dtype=np.uint32)).ravel()
     order = order[order < size]
-    labels, volumes = np.arange(size, dtype=np.uint32), totals.copy()
-    is_due, links = np.ones(size, np.bool_), np.zeros(size, np.float32)
-    while _sweep(rows, totals, order, is_due, labels, volumes, links) > _MIN_GAIN:
+    labels, is_due = np.arange(size, dtype=np.uint32), np.ones(size, np.bool_)
+    tallies = np.zeros(size, _TALLY)
+    tallies["volume"] = totals
+    while _sweep(rows, totals, order, is_due, labels, tallies) > _MIN_GAIN:
         pass
     numbers = np.cumsum(np.bincount(labels, minlength=size) > 0, dtype=np.uint32)
     return numbers[labels] - 1, int(numbers[-1])
 
 
 @inlined
-def _add_links(rows: Rows, node: int, labels: Array, links: Array, met: Array, count: int) -> int:
+def _add_links(rows: Rows, node: int, labels: Array, tallies: Array, met: Array, count: int) -> int:
     """Add a node's weights to `links` by label, and list new labels in `met` after `count`."""
     offsets, neighbors, weights = rows
     last = np.uint64(len(neighbors) - 1)
     for edge in range(offsets[node], offsets[node + 1]):
         prefetch(labels, neighbors[min(edge + np.uint64(_AHEAD), last)])
+        prefetch(tallies, labels[neighbors[min(edge + np.uint64(_AHEAD // 2), last)]])
         label = labels[neighbors[edge]]
         met[np.uint64(count)] = label
-        count += links[label] == 0
-        links[label] += np.float32(weights[edge])
+        count += tallies[label]["links"] == 0
+        tallies[label]["links"] += weights[edge]
     return count
 
 
@@ -67,8 +72,7 @@ def _sweep(
     order: Array,
     is_due: Array,
     labels: Array,
-    volumes: Array,
-    links: Array,
+    tallies: Array,
 ) -> float:
     """Move each due node to its best community. Returns the gain in modularity."""
     offsets, neighbors, _ = rows
@@ -76,23 +80,23 @@ def _sweep(
     for node in order:
         if not is_due[node]:
             continue
-        count = _add_links(rows, node, labels, links, met, 0)
+        count = _add_links(rows, node, labels, tallies, met, 0)
         old, share = labels[node], totals[node] / whole
-        volumes[old] -= totals[node]
-        stay = links[old] - share * volumes[old]
+        tallies[old]["volume"] -= totals[node]
+        stay = tallies[old]["links"] - share * tallies[old]["volume"]
         best, most = old, stay
         for place in range(count):
             label = met[place]
-            gain = links[label] - share * volumes[label]
-            links[label] = 0
+            gain = tallies[label]["links"] - share * tallies[label]["volume"]
+            tallies[label]["links"] = 0
             if gain > most:
                 best, most = label, gain
-        volumes[best] += totals[node]
+        tallies[best]["volume"] += totals[node]
         labels[node], is_due[node] = best, False
         if best != old:
             gained += most - stay
             for edge in range(offsets[node], offsets[node + 1]):
-                is_due[neighbors[edge]] |= labels[neighbors[edge]] != best
+                is_due[neighbors[edge]] = True
     return float(2 * gained / whole)
 
 
@@ -125,16 +129,16 @@ def _merge_rows(
     stop: int,
 ) -> int:
     (starts, nodes), (neighbors, weights) = members, edges
-    links, count = np.zeros(len(degrees), np.float32), 0
+    tallies, count = np.zeros(len(degrees), _TALLY), 0
     for community in range(start, stop):
         first = count
-        links[community] = 1
+        tallies[community]["links"] = 1
         for place in range(starts[community], starts[community + 1]):
-            ahead = rows[0][nodes[min(np.int64(place) + 4, len(nodes) - 1)]]
+            ahead = rows[0][nodes[min(int(place) + 4, len(nodes) - 1)]]
             prefetch(rows[1], ahead)
             prefetch(rows[2], ahead)
-            count = _add_links(rows, nodes[place], labels, links, neighbors, count)
+            count = _add_links(rows, nodes[place], labels, tallies, neighbors, count)
         for edge in range(first, count):
-            weights[edge], links[neighbors[edge]] = links[neighbors[edge]], 0
-        links[community], degrees[community] = 0, count - first
+            weights[edge], tallies[neighbors[edge]]["links"] = tallies[neighbors[edge]]["links"], 0
+        tallies[community]["links"], degrees[community] = 0, count - first
     return count

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.buckets import buckets
-from gamepay_cli.graph.build import subgraph
+from gamepay_cli.graph.build import renumbered, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
 from gamepay_cli.graph.lanes import LANES, add_known_lanes, aligned_zeros
 from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
@@ -62,8 +62,7 @@ def marked_components(graph: Graph, marked: NDArray[np.bool_]) -> NDArray[np.int
     does not have its row read once for each of its neighbours.
     """
     marked = graph.per_node(marked, np.bool_)
-    numbers = np.where(marked, np.cumsum(marked, dtype=np.int32) - 1, np.int32(-1))
-    among = subgraph(graph, marked)
+    among, numbers = subgraph(graph, marked), renumbered(marked)
     degrees = among.degrees
     first, second, _ = among.edges()
     is_turned = degrees[first] > degrees[second]
