@@ -53,7 +53,7 @@ class Settings:
     )
     loss: str = _setting("logistic", "train", "The FM's loss.", ("logistic", "square"))
     negatives: float = _setting(
-        20.0, "train", "Under-sample to this many non-payers per new payer.", (0.1, 1e9)
+        10.0, "train", "Under-sample to this many non-payers per new payer.", (0.1, 1e9)
     )
     factors: int | None = _setting(None, "train", "The FM's latent size, k.", (1, 255), int)
     regularization: float | None = _setting(

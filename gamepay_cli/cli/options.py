@@ -2,9 +2,10 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 import click
@@ -58,6 +59,31 @@ def settings_up_to(stage: str) -> Decorator:
     return stacked(*map(setting, names_up_to(stage)))
 
 
+def settings_of(stage: str) -> Decorator:
+    """The flags of the settings that a stage is the first to use."""
+    own = [field.name for field in fields(Settings) if field.metadata["stage"] == stage]
+    return stacked(*map(setting, own))
+
+
+def output_format(choices: Sequence[str], default: str) -> Decorator:
+    """`--format` for what a command writes. Its variable is not that of the input's `--format`."""
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(choices),
+        envvar="GAMEPAY_OUTPUT_FORMAT",
+        help=f"How to write the list. {default}",
+    )
+
+
+def format_of(chosen: str | None, output: Path | None, default: str) -> str:
+    """The format that was asked for, or else the one that a file's name implies."""
+    if output is None:
+        return chosen or default
+    by_name = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
+    return by_name.get(output.suffix.lower(), "csv") if chosen in (None, "table") else str(chosen)
+
+
 def _limit_threads(_context: click.Context, _option: click.Parameter, count: int | None) -> None:
     """Runs before any stage is imported, which is when the libraries read these variables."""
     if count:
@@ -76,6 +102,7 @@ threads = option(
     callback=_limit_threads,
     help="Threads to use. [default: all cores]",
 )
+shared_settings = stacked(*map(setting, ("window", "horizon", "seed")))
 writer = stacked(force, wait, threads)
 """The flags of every command that builds something."""
 

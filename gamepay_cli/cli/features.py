@@ -1,0 +1,40 @@
+"""`gamepay features`."""
+
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.terminal import Terminal, say, table
+
+
+@click.command(short_help="Compute one row of features per candidate.")
+@options.as_of
+@options.settings_up_to("features")
+@options.writer
+@options.scheduler
+@options.common
+def command(terminal: Terminal, **arguments: Any) -> None:
+    """Example: gamepay features --as-of 2025-03-01
+
+    Describes every free player who was active in the window: attributes, paying neighbours,
+    behaviour and company. Nothing at or after the cut-off is used.
+    """
+    from gamepay_cli.stages import features
+    from gamepay_cli.stages.job import open_job
+
+    with open_job(**arguments) as job:
+        terminal.show(features.run(job), _render)
+
+
+def _render(result: dict[str, Any]) -> None:
+    rows = [
+        [
+            *(entry[key] for key in ("as_of", "active_players", "payers", "candidates")),
+            sum(map(len, entry["columns"].values())),
+            "built" if entry["built"] else "fresh",
+        ]
+        for entry in result["cutoffs"]
+    ]
+    table(["Cut-off", "Active", "Payers so far", "Candidates", "Features", "State"], rows)
+    say("\nNext: gamepay train")

@@ -1,0 +1,40 @@
+"""`gamepay propagate`."""
+
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.terminal import Terminal, say, table
+
+
+@click.command(short_help="Score the candidates and spread the scores.")
+@options.as_of
+@options.shared_settings
+@options.writer
+@options.common
+def command(terminal: Terminal, **arguments: Any) -> None:
+    """Example: gamepay propagate
+
+    Scores each candidate with the newest model whose labels end by the cut-off, spreads the scores
+    over the graph as far as training found useful, and turns them into probabilities.
+    """
+    from gamepay_cli.stages import propagate
+    from gamepay_cli.stages.job import open_job
+
+    with open_job(**arguments) as job:
+        terminal.show(propagate.run(job), _render)
+
+
+def _render(result: dict[str, Any]) -> None:
+    rows = [
+        [
+            *(entry[key] for key in ("as_of", "model_as_of", "candidates")),
+            round(entry["expected_new_payers"]),
+            entry["rounds"] if entry["strength"] else 0,
+            "built" if entry["built"] else "fresh",
+        ]
+        for entry in result["cutoffs"]
+    ]
+    table(["Cut-off", "Model of", "Candidates", "Expected to pay", "Rounds", "State"], rows)
+    say("\nNext: gamepay evaluate, or gamepay scores --top 20")

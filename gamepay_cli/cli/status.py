@@ -1,0 +1,63 @@
+"""`gamepay status`."""
+
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.terminal import Terminal, say, table
+from gamepay_cli.settings import as_flags
+
+_STAGES = ("graph", "features", "model", "scores", "evaluation")
+_OTHER_DATES_SHOWN = 4
+
+
+@click.command(short_help="Show what is there, what is stale, and why.")
+@options.shared_settings
+@options.common
+def command(terminal: Terminal, **arguments: Any) -> None:
+    """Example: gamepay status
+
+    Lists the tables and the stages, says why any is stale or damaged, and shows drift and how past
+    nights' scores turned out. It changes nothing.
+    """
+    from gamepay_cli.stages import status
+    from gamepay_cli.stages.job import open_job
+
+    with open_job(write=False, **arguments) as job:
+        terminal.show(status.run(job), _render)
+
+
+def _render(result: dict[str, Any]) -> None:
+    from gamepay_cli.cli import monitor
+
+    say(f"Workspace: {result['workspace']}")
+    say(f"Settings:{as_flags(result['settings']) or ' the defaults'}\n")
+    rows = [[name, *facts.values()] for name, facts in result["tables"].items()]
+    table(["Table", "Rows", "From", "To"], rows)
+    _render_stages(result["stages"])
+    for task, state in result["mobility"].items():
+        if state["status"] != "fresh":
+            say(f"mobility {task} is {state['status']}: {state['why']}")
+    if fresh := [task for task, state in result["mobility"].items() if state["status"] == "fresh"]:
+        say(f"Fresh mobility results: {', '.join(fresh)}.")
+    monitor.render(result["drift"], result["track_record"])
+    next_step = "gamepay scores --top 20" if result["fresh"] else "gamepay run"
+    say(f"\n{result['problem'] or 'Next: ' + next_step}")
+
+
+def _render_stages(stages: list[dict[str, Any]]) -> None:
+    due = {stage["as_of"] for stage in stages if stage["due"]}
+    others = sorted({stage["as_of"] for stage in stages} - due)
+    shown = sorted(due.union(others[-_OTHER_DATES_SHOWN:]))
+    if not shown:
+        return
+    states = {(stage["as_of"], stage["stage"]): stage["status"] for stage in stages}
+    rows = [[day, *(states.get((day, name), "") for name in _STAGES)] for day in shown]
+    say()
+    table(["Cut-off", *_STAGES], rows, left=range(len(_STAGES) + 1))
+    if len(others) > _OTHER_DATES_SHOWN:
+        say(f"And {len(others) - _OTHER_DATES_SHOWN} older cut-offs; see --json, or gamepay prune.")
+    for stage in stages:
+        if stage["why"] and (stage["as_of"] in shown or stage["status"] == "damaged"):
+            say(f"{stage['as_of']} {stage['stage']}: {stage['why']}")

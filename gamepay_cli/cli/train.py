@@ -1,0 +1,60 @@
+"""`gamepay train`."""
+
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.terminal import Terminal, cell, say
+
+
+@click.command(short_help="Fit a model of who makes a first purchase.")
+@options.as_of
+@options.shared_settings
+@options.settings_of("train")
+@options.writer
+@options.scheduler
+@options.common
+def command(terminal: Terminal, **arguments: Any) -> None:
+    """Example: gamepay train --model lcfm --factors 10
+
+    Learns from who made a first purchase in the horizon after the cut-off. Whatever no flag fixes
+    is chosen on players held out of that same cut-off. The default model, auto, blends a
+    factorization machine, boosted trees, logistic regression and the simple rules.
+    """
+    from gamepay_cli.stages import train
+    from gamepay_cli.stages.job import open_job
+
+    with open_job(**arguments) as job:
+        terminal.show(train.run(job), _render)
+
+
+def _render(result: dict[str, Any]) -> None:
+    for entry in result["cutoffs"]:
+        pooled = f", pooled with {', '.join(entry['pooled'])}" if entry["pooled"] else ""
+        say(
+            f"{entry['as_of']}: {entry['model']} model, {'built' if entry['built'] else 'fresh'}, "
+            f"from {entry['new_payers']:,} new payers among {entry['candidates']:,} "
+            f"candidates{pooled}."
+        )
+        for member in entry["members"]:
+            say(f"  {member['share']:4.0%} {_described(member)}")
+        spread, held = entry["propagation"], entry["validation"]
+        strength = spread["consistency"] * spread["propagation_rate"]
+        if strength and spread["rounds"]:
+            say(f"  Propagation: strength {strength:.3g}, rounds {spread['rounds']}.")
+        rule = max(held["rule_auc"].values(), default=None)
+        say(f"  Held-out AUC {cell(held['auc'])}; the best simple rule has {cell(rule)}.")
+        if not held["beats_rules"]:
+            say("  This model does not clearly beat the simple rules.")
+    say("\nNext: gamepay propagate")
+
+
+def _described(member: dict[str, Any]) -> str:
+    steps = {"fm": "epochs", "gbdt": "trees"}.get(member["family"])
+    choices = [
+        f"{steps if name == 'steps' else name.replace('_', ' ')} {value:g}"
+        for name, value in member.items()
+        if name not in ("family", "share") and value is not None
+    ]
+    return member["family"].replace("_", " ") + (f": {', '.join(choices)}" if choices else "")

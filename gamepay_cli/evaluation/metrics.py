@@ -1,0 +1,92 @@
+"""How good a ranking is. Tied players share their places, so their order never matters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Labels = NDArray[np.bool_]
+Scores = NDArray[Any]
+TOP_PERCENTS = (1, 5, 10)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Players in runs of equal score, best first, with the new payers in each run."""
+
+    scores: Scores
+    sizes: NDArray[Any]
+    hits: NDArray[Any]
+
+    @classmethod
+    def of(cls, labels: Labels, scores: Scores) -> "Ranking":
+        distinct, sizes = np.unique(scores, return_counts=True)
+        hits = np.bincount(np.searchsorted(distinct, scores[labels]), minlength=len(distinct))
+        return cls(distinct[::-1], sizes[::-1], hits[::-1])
+
+    @cached_property
+    def taken(self) -> NDArray[Any]:
+        """How many players a list holds that ends after no run, one run, two runs and so on."""
+        return np.concatenate([[0], np.cumsum(self.sizes)])
+
+    @cached_property
+    def found(self) -> NDArray[Any]:
+        """How many new payers each of those lists holds."""
+        return np.concatenate([[0], np.cumsum(self.hits)])
+
+    @property
+    def auc(self) -> float:
+        """The chance that a new payer outranks another candidate; NaN without both."""
+        misses = self.sizes - self.hits
+        wins = (misses * (self.found[:-1] + self.hits / 2)).sum()
+        return ratio(wins, float(self.found[-1]) * float(misses.sum()))
+
+    @property
+    def average_precision(self) -> float:
+        return ratio((self.hits * self.found[1:] / self.taken[1:]).sum(), self.found[-1])
+
+    def count_from(self, threshold: float) -> int:
+        """How many players score at least this."""
+        return int(self.sizes[self.scores >= threshold].sum())
+
+    def of_top(self, count: float) -> dict[str, float]:
+        """The list of the best `count` players. A tie at its end counts by its average."""
+        found = float(np.interp(count, self.taken, self.found))
+        precision = ratio(found, count)
+        return {
+            "precision": precision,
+            "recall": ratio(found, self.found[-1]),
+            "f1": ratio(2 * found, count + self.found[-1]),
+            "lift": ratio(precision, ratio(self.found[-1], self.taken[-1])),
+        }
+
+    def best_threshold(self) -> float:
+        """The lowest score in the list with the highest F1."""
+        return float(self.scores[np.argmax(self.found[1:] / (self.taken[1:] + self.found[-1]))])
+
+
+def auc(labels: Labels, scores: Scores) -> float:
+    return Ranking.of(labels, scores).auc
+
+
+def measures(ranking: Ranking, flagged: int) -> dict[str, Any]:
+    """Every measure of a ranking whose best `flagged` players are called new payers."""
+    called, total = ranking.of_top(flagged), int(ranking.taken[-1])
+    tops = {}
+    for percent in TOP_PERCENTS:
+        count = -(-total * percent // 100)
+        top = ranking.of_top(count)
+        tops[str(percent)] = {"players": count, "precision": top["precision"], "lift": top["lift"]}
+    return {
+        "auc": ranking.auc,
+        **{name: called[name] for name in ("precision", "recall", "f1")},
+        "average_precision": ranking.average_precision,
+        "flagged": flagged,
+        "top": tops,
+    }
+
+
+def ratio(above: float, below: float) -> float:
+    return float(above / below) if below else float("nan")

@@ -1,0 +1,84 @@
+"""The three relations between players, as graphs over player ids."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gamepay_cli.graph.build import from_edges, from_groups, subgraph
+from gamepay_cli.graph.csr import Graph
+from gamepay_cli.graph.numbering import number_ids, number_keys, positions
+from gamepay_cli.periods import midnight
+from gamepay_cli.schemas import TAKES_PART
+
+
+@dataclass(frozen=True)
+class PlayerGraph:
+    """Node i is `players[i]`. The ids are sorted, and include payers and inactive players."""
+
+    players: pl.Series
+    graph: Graph
+
+    def among(self, ids: pl.Series) -> Graph:
+        """The graph between some sorted ids, node i being `ids[i]`; strangers have no edges."""
+        nodes = positions(ids, self.players)
+        keep = np.zeros(self.graph.node_count, np.bool_)
+        keep[nodes[nodes >= 0]] = True
+        inner = subgraph(self.graph, keep)
+        offsets = inner.offsets[np.concatenate([[0], np.cumsum(nodes >= 0)])]
+        renumbered = np.flatnonzero(nodes >= 0).astype(np.int32)
+        return Graph(offsets, renumbered[inner.neighbors], inner.weights)
+
+
+@dataclass(frozen=True)
+class Memberships:
+    """Rows of players in groups, such as matches or guilds. A row may repeat."""
+
+    players: pl.Series
+    nodes: NDArray[np.int32]
+    groups: NDArray[np.int32]
+
+    def groups_per_player(self) -> NDArray[np.int32]:
+        keys = (self.nodes.astype(np.int64) << 32) | self.groups
+        keys.sort()
+        is_first = np.ones(len(keys), np.bool_)
+        is_first[1:] = keys[1:] != keys[:-1]
+        keys >>= 32
+        return np.bincount(keys[is_first], minlength=len(self.players)).astype(np.int32)
+
+    def graph(self, max_group_size: int) -> tuple[PlayerGraph, dict[str, Any]]:
+        """The graph of shared groups, and what the size limit left out of it."""
+        built = from_groups(self.nodes, self.groups, len(self.players), max_group_size)
+        left_out = {
+            "groups": built.large_groups,
+            "members": built.large_group_members,
+            "pairs": built.large_group_pairs,
+        }
+        facts = {"groups": built.group_count, "left_out": left_out}
+        return PlayerGraph(self.players, built.graph), facts
+
+
+def match_memberships(matches: pl.DataFrame) -> Memberships:
+    played = matches.filter(TAKES_PART)
+    _, groups = number_keys(played["server_id", "match_id"])
+    return Memberships(*number_ids(played["player_id"]), groups)
+
+
+def guild_memberships(guilds: pl.DataFrame, as_of: date) -> Memberships:
+    """Who is in which guild at a cut-off, from the rows dated before it.
+
+    A later export may repeat a membership with its `left_at` filled in, and that ends it.
+    """
+    has_left = (pl.col("left_at") < midnight(as_of)).any().over("guild_id", "player_id", "time")
+    members = guilds.filter(~has_left)
+    return Memberships(*number_ids(members["player_id"]), number_ids(members["guild_id"])[1])
+
+
+def friend_graph(friends: pl.DataFrame) -> PlayerGraph:
+    """Friendships hold both ways, with weight 1, whichever side listed them."""
+    players, nodes = number_ids(pl.concat([friends["player_id"], friends["friend_id"]]))
+    first, second = np.split(nodes, 2)
+    return PlayerGraph(players, from_edges(first, second, len(players)))

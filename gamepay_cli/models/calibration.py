@@ -1,0 +1,86 @@
+"""Scores to probabilities, and several scores to one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gamepay_cli.models.members import log_loss
+
+_PAYERS_PER_BEND = 150
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Log-odds that rise with the score along a line, which may bend at a few scores."""
+
+    bends: list[float]
+    slopes: list[float]
+    intercept: float
+
+    @classmethod
+    def learn(
+        cls, scores: NDArray[Any], labels: NDArray[np.bool_], is_latest: NDArray[np.bool_]
+    ) -> "Calibration":
+        """The shape comes from all rows, and the overall rate from the latest cut-off's."""
+        pieces = min(4, 1 + int(labels.sum()) // _PAYERS_PER_BEND)
+        bends = np.unique(np.quantile(scores[labels], np.arange(1, pieces) / pieces)).tolist()
+        segments = _segments(scores, bends)
+        slopes, _ = rising_logistic(segments, labels, least_slope=1e-3)
+        log_odds = (segments * slopes[:, None]).sum(0)
+        return cls(
+            bends, slopes.tolist(), _matching_intercept(log_odds[is_latest], labels[is_latest])
+        )
+
+    def probabilities(self, scores: NDArray[Any]) -> NDArray[np.float64]:
+        segments = _segments(scores, self.bends)
+        return _sigmoid(self.intercept + (segments * np.array(self.slopes)[:, None]).sum(0))
+
+
+def rising_logistic(
+    inputs: NDArray[Any], labels: NDArray[np.bool_], least_slope: float = 0.0
+) -> tuple[NDArray[np.float64], float]:
+    """Slopes and intercept of a logistic regression on the rows of `inputs`, no slope negative.
+
+    A light penalty keeps the slopes finite when the classes do not overlap.
+    """
+    from scipy.optimize import minimize
+
+    inputs = inputs.astype(np.float64)
+    means, spreads = inputs.mean(1), inputs.std(1)
+    spreads[spreads < 1e-9] = 1
+    scaled, penalty = (inputs - means[:, None]) / spreads[:, None], 0.1 / len(labels)
+
+    def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        slopes = point[1:]
+        log_odds = point[0] + np.einsum("i,ij->j", slopes, scaled)
+        errors = (_sigmoid(log_odds) - labels) / len(labels)
+        gradient = np.einsum("j,ij->i", errors, scaled) + 2 * penalty * slopes
+        value = log_loss(labels, log_odds) + penalty * np.square(slopes).sum()
+        return value, np.concatenate([[errors.sum()], gradient])
+
+    start = np.array([np.log(labels.mean() / (~labels).mean()), *[0.1] * len(inputs)])
+    bounds = [(None, None), *[(least_slope, None)] * len(inputs)]
+    best = minimize(loss, start, jac=True, bounds=bounds, options={"gtol": 1e-7}).x
+    slopes = best[1:] / spreads
+    return slopes, float(best[0] - (slopes * means).sum())
+
+
+def _segments(scores: NDArray[Any], bends: list[float]) -> NDArray[np.float64]:
+    """How far each score has come along each piece of the line."""
+    lows, highs = np.array([[-np.inf, *bends], [*bends, np.inf]])[:, :, None]
+    return np.asarray(scores.astype(np.float64).clip(lows, highs))
+
+
+def _matching_intercept(log_odds: NDArray[np.float64], labels: NDArray[np.bool_]) -> float:
+    """The intercept at which the probabilities add up to the new payers that came."""
+    from scipy.optimize import brentq
+
+    total = np.clip(labels.sum(), 0.5, len(labels) - 0.5)
+    bracket = -log_odds.max() - 40, -log_odds.min() + 40
+    return float(brentq(lambda shift: _sigmoid(log_odds + shift).sum() - total, *bracket))
+
+
+def _sigmoid(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(1 / (1 + np.exp(-log_odds.clip(-700, 700))))

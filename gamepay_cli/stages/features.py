@@ -1,0 +1,114 @@
+"""`gamepay features`: one row per candidate at a cut-off."""
+
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from gamepay_cli.errors import DataError
+from gamepay_cli.periods import midnight, shift
+from gamepay_cli.progress import log, step
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages import build_graph, chain, recipes
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Recipe, Stored
+from gamepay_cli.workspace.tables import Tables
+
+if TYPE_CHECKING:
+    from gamepay_cli.features.relations import PlayerGraph
+    from gamepay_cli.features.table import Game
+
+
+def run(job: Job) -> dict[str, Any]:
+    return chain.run_stage(job, "features", ensure)
+
+
+def ensure(job: Job, settings: Settings, as_of: date) -> chain.Built:
+    recipe = recipes.features(job.workspace, settings, as_of)
+    return job.ensure(recipe, lambda: _build(job, settings, as_of, recipe))
+
+
+def known_at(
+    job: Job, settings: Settings, as_of: date, network: "PlayerGraph", nodes: pl.DataFrame
+) -> "Game":
+    """Everything that features may be made from. Every read here ends at the cut-off."""
+    from gamepay_cli.features.payers import payers_at
+    from gamepay_cli.features.relations import friend_graph, guild_memberships
+    from gamepay_cli.features.table import Game
+    from gamepay_cli.stages.activity import active_players
+
+    tables = job.workspace.tables
+    if "matches_played" not in nodes.columns:
+        matches = build_graph.window_matches(tables, settings, as_of)
+        nodes = pl.DataFrame(
+            {"player_id": matches.players, "matches_played": matches.groups_per_player()}
+        )
+    active = (
+        active_players(job, settings, as_of)
+        .join(nodes["player_id", "matches_played"], "player_id", "left", maintain_order="left")
+        .with_columns(pl.col("matches_played").fill_null(0))
+    )
+    players = tables.read("players", end=as_of)
+    payers = payers_at(tables.read("payments", end=as_of), players, as_of, settings.window)
+    guilds = guild_memberships(tables.read("guilds", end=as_of), as_of)
+    friends = friend_graph(tables.read("friends", end=as_of))
+    return Game(as_of, active, payers, players, network, guilds, friends)
+
+
+def _build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
+    from gamepay_cli.features.attributes import changing_columns
+    from gamepay_cli.features.groups import GROUPS, in_groups
+    from gamepay_cli.features.table import feature_table
+    from gamepay_cli.stages.snapshot import read_graph
+
+    workspace = job.workspace
+    graph = workspace.stages.require(recipes.graph(workspace, settings, as_of))
+    _check_coverage(workspace.tables, settings, as_of)
+    with step(f"Features at {as_of}"):
+        game = known_at(job, settings, as_of, read_graph(graph), graph.frame("nodes"))
+        table, left_out = feature_table(game, settings)
+        _check_later_rows(workspace.tables, as_of, table["player_id"])
+        summary = {
+            "as_of": as_of,
+            "active_players": game.active.height,
+            "payers": game.payers.height,
+            "candidates": table.height,
+            "columns": {group: in_groups(table.columns, group) for group in GROUPS},
+            "changing_columns": changing_columns(game.players),
+            "warnings": [
+                f"The `players` column {name} holds dates after a cut-off, so it changes over time "
+                "and would tell the future. It is left out there."
+                for name in left_out
+            ],
+        }
+        del game
+        return workspace.save(recipe, summary, {"features": table})
+
+
+def _check_coverage(tables: Tables, settings: Settings, as_of: date) -> None:
+    span, start = tables.span(), shift(as_of, -settings.window)
+    logs = f"the logs cover {span.start} to {shift(span.end, -1)}"
+    if not (tables.parts("events", start, as_of) or tables.parts("matches", start, as_of)):
+        raise DataError(
+            f"Nobody played in the {settings.window} days before {as_of}: {logs}. "
+            "Choose another --as-of, or a longer --window."
+        )
+    if not tables.parts("payments"):
+        raise DataError(
+            "The workspace has no payments, so payers cannot be told from free players. "
+            "Load them with `gamepay ingest FILE --table payments`."
+        )
+    if start < span.start or as_of > span.end:
+        log.warning("The window from %s to %s is not full: %s.", start, shift(as_of, -1), logs)
+
+
+def _check_later_rows(tables: Tables, as_of: date, candidates: pl.Series) -> None:
+    """A row dated after the cut-off may not be used, even to say that a player paid before it."""
+    later = tables.read("players", as_of, None, ["player_id", "time", "first_paid_at"])
+    paid = later.filter(pl.col("time").is_not_null(), pl.col("first_paid_at") < midnight(as_of))
+    if count := candidates.is_in(paid["player_id"].implode()).sum():
+        log.warning(
+            "%s candidates at %s had already paid, but only `players` rows dated later say so. "
+            "Load `first_paid_at` in a file of its own, with no time column.",
+            *(f"{count:,}", as_of),
+        )

@@ -1,0 +1,77 @@
+"""`gamepay propagate`: score the candidates, then spread the scores over the graph."""
+
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from gamepay_cli.progress import step
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages import chain, recipes, train
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Recipe, Stored
+from gamepay_cli.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gamepay_cli.models.model import Model
+
+
+def run(job: Job) -> dict[str, Any]:
+    return chain.run_stage(job, "propagate", ensure)
+
+
+def ensure(job: Job, settings: Settings, as_of: date) -> chain.Built:
+    recipe = recipes.scores(job.workspace, settings, as_of)
+    return job.ensure(recipe, lambda: _build(job.workspace, settings, as_of, recipe))
+
+
+def scores_without_social(job: Job, settings: Settings, as_of: date) -> pl.DataFrame:
+    """As `scores.parquet`, from the same kind of model fitted without the social features.
+
+    This is the control group of the paper's second online test. Nothing is stored.
+    """
+    from dataclasses import replace
+
+    from gamepay_cli.features.groups import in_groups
+    from gamepay_cli.models.training import fit_model
+
+    recipe = recipes.newest_model(job.workspace, settings, as_of)
+    unspread = replace(Settings(**recipe.settings), rounds=0)
+    with step("Model without social features"):
+        cohorts, _ = train.training_cohorts(job, unspread, recipes.date_of(recipe))
+        own = in_groups(cohorts[0].features.columns, "attributes", "behavior")
+        model, _ = fit_model([train.with_columns(cohort, own) for cohort in cohorts], unspread)
+        return _ranked(job.workspace, settings, as_of, model)
+
+
+def _build(workspace: Workspace, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
+    workspace.stages.require(recipes.features(workspace, settings, as_of))
+    stored = workspace.stages.require(recipes.newest_model(workspace, settings, as_of))
+    with step(f"Scores at {as_of}"):
+        model = train.read_model(stored)
+        scores = _ranked(workspace, settings, as_of, model)
+    summary = {
+        "as_of": as_of,
+        "model": stored.summary["model"],
+        "model_as_of": stored.summary["as_of"],
+        "candidates": scores.height,
+        "expected_new_payers": float(scores["probability"].to_numpy().sum()),
+        "strength": model.strength,
+        "rounds": model.rounds,
+        "thresholds": model.thresholds,
+    }
+    return workspace.save(recipe, summary, {"scores": scores})
+
+
+def _ranked(workspace: Workspace, settings: Settings, as_of: date, model: "Model") -> pl.DataFrame:
+    """Best first. The features are sorted by id, so a stable sort breaks ties by it."""
+    from gamepay_cli.stages.snapshot import load_features, load_graph
+
+    features = load_features(workspace, settings, as_of)
+    ids = features["player_id"]
+    spreads = model.rounds and model.strength
+    graph = load_graph(workspace, settings, as_of).among(ids) if spreads else None
+    scores = model.score(features, graph).insert_column(0, ids)
+    order = np.argsort(-scores["score"].to_numpy(), kind="stable")
+    return scores[order].with_columns(rank=np.arange(1, len(order) + 1))

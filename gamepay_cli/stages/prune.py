@@ -1,0 +1,32 @@
+"""`gamepay prune`: remove old snapshots and models."""
+
+from datetime import date
+from typing import Any
+
+from gamepay_cli.periods import shift
+from gamepay_cli.stages import chain, recipes
+from gamepay_cli.stages.job import Job
+
+
+def run(job: Job, keep_days: int, dry_run: bool) -> dict[str, Any]:
+    """What the newest scores and their backtest rest on always stays, as do all tables."""
+    workspace, settings = job.workspace, chain.settings_for(job, "evaluate")
+    newest = workspace.tables.span().end
+    needed = [shift(newest, -2 * settings.horizon)]
+    for stage in ("scores", "evaluation"):
+        for day in reversed(workspace.dates("snapshots")):
+            if stored := recipes.undamaged(workspace, f"snapshots/{day}/{stage}"):
+                needed.append(date.fromisoformat(stored.summary["model_as_of"]))
+                break
+    oldest = min(shift(newest, -keep_days), *needed)
+    folders = [
+        f"{folder}/{day}"
+        for folder in ("snapshots", "models")
+        for day in workspace.dates(folder)
+        if day < oldest
+    ]
+    if not dry_run:
+        with workspace.transaction() as changes:
+            for folder in folders:
+                changes.remove(folder)
+    return {"kept_from": oldest, "removed": folders, "dry_run": dry_run}

@@ -1,0 +1,79 @@
+"""`gamepay run`: the whole chain, skipping what is fresh."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from gamepay_cli.periods import shift
+from gamepay_cli.settings import CHAIN, Settings
+from gamepay_cli.stages import (
+    build_graph,
+    chain,
+    evaluate,
+    features,
+    ingest,
+    propagate,
+    recipes,
+    train,
+)
+from gamepay_cli.stages.job import Job
+
+_ENSURE = dict(
+    zip(CHAIN, (m.ensure for m in (build_graph, features, train, propagate, evaluate)), strict=True)
+)
+Plan = dict[str, list[date]]
+
+
+def run(job: Job, sources: Sequence[ingest.Source] = (), retrain_days: int = 1) -> dict[str, Any]:
+    """Load the sources, then backtest and score. Settings not given stay as they last were."""
+    loaded = ingest.run(job, sources) if sources else None
+    settings = chain.settings_for(replace(job, as_of=None), "evaluate")
+    plan = _plan(job, settings, retrain_days)
+    done: dict[str, list[dict[str, Any]]] = {}
+    for stage, days in plan.items():
+        done[stage] = [chain.entry(_ENSURE[stage](job, settings, day)) for day in days]
+        if stage == "train":
+            job.workspace.remember_settings(settings.up_to(CHAIN[-1]))
+    backtest = done["evaluate"][-1] if done["evaluate"] else None
+    return {
+        **done["propagate"][-1],
+        "built": any(entry["built"] for entries in done.values() for entry in entries),
+        "settings": settings.up_to(CHAIN[-1]),
+        "ingest": loaded,
+        "stages": [
+            {"stage": stage, "as_of": entry["as_of"], "built": entry["built"]}
+            for stage, entries in done.items()
+            for entry in entries
+        ],
+        "evaluation": backtest,
+    }
+
+
+def _plan(job: Job, settings: Settings, retrain_days: int) -> Plan:
+    """The cut-offs of each stage. A model and backtest younger than `retrain_days` are kept."""
+    today = chain.cutoffs(job, settings, "propagate")[-1]
+    backtest = shift(today, -settings.horizon)
+    if job.as_of:
+        return _plan_as_of(job, settings, today)
+    for age in range(1, 1 if job.force else retrain_days):
+        if _is_trained(job, settings, earlier := shift(backtest, -age)) and not _is_trained(
+            job, settings, backtest
+        ):
+            only = [today]
+            return dict(zip(CHAIN, (only, only, [earlier], only, [earlier]), strict=True))
+    return {stage: chain.cutoffs(job, settings, stage) for stage in CHAIN}
+
+
+def _plan_as_of(job: Job, settings: Settings, as_of: date) -> Plan:
+    """Score one cut-off with a model from a horizon before it; judge it if it has labels."""
+    trained = shift(as_of, -settings.horizon)
+    is_labeled = shift(as_of, settings.horizon) <= job.workspace.tables.span().end
+    both = [trained, as_of]
+    return dict(zip(CHAIN, (both, both, [trained], [as_of], [as_of] * is_labeled), strict=True))
+
+
+def _is_trained(job: Job, settings: Settings, as_of: date) -> bool:
+    """Whether a cut-off has a fresh model and a fresh backtest."""
+    needed = (make(job.workspace, settings, as_of) for make in (recipes.model, recipes.evaluation))
+    return all(job.workspace.stages.state(recipe).status == "fresh" for recipe in needed)

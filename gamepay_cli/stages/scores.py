@@ -1,0 +1,78 @@
+"""`gamepay scores`: the ranked players, and why each ranks as they do."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from gamepay_cli.errors import StageError
+from gamepay_cli.periods import shift
+from gamepay_cli.progress import log, step
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages import recipes, train
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Stored
+from gamepay_cli.workspace.workspace import Workspace
+
+REASONS = 3
+_SMALLEST_LIFT = 1e-4
+
+
+def run(job: Job, top: int | None, with_reasons: bool) -> tuple[Stored, pl.DataFrame]:
+    """The scores at `--as-of`, or else the newest, best first. Old ones come with a warning."""
+    workspace = job.workspace
+    stored = stored_scores(workspace, job.as_of)
+    settings, as_of = Settings(**stored.recipe.settings), recipes.date_of(stored.recipe)
+    state = workspace.stages.state(recipes.scores(workspace, settings, as_of), check_files=False)
+    if state.status != "fresh":
+        log.warning("These scores are stale (%s). `gamepay run` renews them.", state.why)
+    elif not job.as_of and as_of < (end := workspace.tables.span().end):
+        log.warning(
+            "These scores are for %s, but the logs run to %s. `gamepay run` scores the latest day.",
+            *(as_of, shift(end, -1)),
+        )
+    rows = stored.frame("scores")[:top]
+    if with_reasons:
+        rows = rows.with_columns(reasons(workspace, settings, as_of, rows["player_id"]))
+    return stored, rows
+
+
+def stored_scores(workspace: Workspace, as_of: date | None) -> Stored:
+    """The scores of a cut-off, or the newest, whether or not they are fresh."""
+    for day in [as_of] if as_of else reversed(workspace.dates("snapshots")):
+        if stored := workspace.stages.find(f"snapshots/{day}/scores"):
+            return stored
+    which, flag = (f" for {as_of}", f" --as-of {as_of}") if as_of else ("", "")
+    raise StageError(f"{workspace.storage.address} has no scores{which}. Run `gamepay run{flag}`.")
+
+
+def reasons(workspace: Workspace, settings: Settings, as_of: date, ids: pl.Series) -> pl.Series:
+    """For each of these candidates, a list of up to three things that most raise their score."""
+    from gamepay_cli.features.wording import PROPAGATION, phrase, theme_of
+    from gamepay_cli.graph.numbering import positions
+    from gamepay_cli.models.attribution import lifts
+    from gamepay_cli.stages.snapshot import load_features
+
+    scores = workspace.stages.require(recipes.scores(workspace, settings, as_of)).frame("scores")
+    scores = scores[positions(ids, scores["player_id"])]
+    model = train.read_model(
+        workspace.stages.require(recipes.newest_model(workspace, settings, as_of))
+    )
+    with step("Reasons"):
+        everyone = load_features(workspace, settings, as_of)
+        typical = everyone.select(pl.selectors.numeric().median()).row(0, named=True)
+        features = everyone[positions(ids, everyone["player_id"])]
+        raised = lifts(model, features, theme_of)
+        raised[PROPAGATION] = (scores["score"] - scores["base_score"]).to_numpy()
+        themes, sizes = list(raised), np.column_stack(list(raised.values()))
+        best = np.argsort(-sizes, kind="stable")[:, :REASONS]
+        words = [
+            [
+                phrase(themes[n], player, typical, settings.window)
+                for n in top
+                if size[n] > _SMALLEST_LIFT
+            ]
+            or ["nothing sets this player apart"]
+            for player, top, size in zip(features.iter_rows(named=True), best, sizes, strict=True)
+        ]
+    return pl.Series("reasons", words, pl.List(pl.String))

@@ -1,0 +1,77 @@
+"""A cut-off's stored graph and features, and its labels, for the stages that use them."""
+
+import io
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from gamepay_cli.features.payers import new_payers
+from gamepay_cli.features.relations import PlayerGraph
+from gamepay_cli.graph.csr import Graph
+from gamepay_cli.periods import require_labels, shift
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages import recipes
+from gamepay_cli.workspace.manifests import Stored
+from gamepay_cli.workspace.workspace import Workspace
+
+_EDGES = pa.schema(
+    pa.field(name, kind, nullable=False)
+    for name, kind in [("node", pa.int32()), ("neighbor", pa.int32()), ("weight", pa.uint16())]
+)
+_ROWS_PER_GROUP = 1 << 20
+
+
+def edges_file(graph: Graph) -> bytes:
+    """The CSR as Parquet rows of node, neighbour and weight, written a piece at a time."""
+    buffer, total = io.BytesIO(), len(graph.neighbors)
+    encodings = {"use_dictionary": ["weight"], "column_encoding": {"node": "DELTA_BINARY_PACKED"}}
+    with pq.ParquetWriter(buffer, _EDGES, compression="none", **encodings) as writer:
+        for start in range(0, total, _ROWS_PER_GROUP):
+            piece = slice(start, min(start + _ROWS_PER_GROUP, total))
+            first, last = np.searchsorted(graph.offsets, [start, piece.stop - 1], "right") - 1
+            lengths = np.diff(graph.offsets[first : last + 2].clip(start, piece.stop))
+            nodes = np.repeat(np.arange(first, last + 1, dtype=np.int32), lengths)
+            writer.write_table(
+                pa.table([nodes, graph.neighbors[piece], graph.weights[piece]], _EDGES)
+            )
+    return buffer.getvalue()
+
+
+def read_graph(stored: Stored) -> PlayerGraph:
+    nodes = stored.frame("nodes", ["player_id", "degree"])
+    offsets = np.concatenate([[0], np.cumsum(nodes["degree"].to_numpy(), dtype=np.int64)])
+    neighbors, weights = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
+    file = pq.ParquetFile(pa.BufferReader(stored.read_bytes("edges.parquet")))
+    start = 0
+    for group in range(file.num_row_groups):
+        rows = file.read_row_group(group, ["neighbor", "weight"])
+        piece = slice(start, start := start + rows.num_rows)
+        neighbors[piece], weights[piece] = (column.to_numpy() for column in rows)
+    return PlayerGraph(nodes["player_id"], Graph(offsets, neighbors, weights))
+
+
+def load_graph(workspace: Workspace, settings: Settings, as_of: date) -> PlayerGraph:
+    return read_graph(workspace.stages.require(recipes.graph(workspace, settings, as_of)))
+
+
+def load_features(
+    workspace: Workspace, settings: Settings, as_of: date, columns: list[str] | None = None
+) -> pl.DataFrame:
+    """One row per candidate, sorted by `player_id`."""
+    stored = workspace.stages.require(recipes.features(workspace, settings, as_of))
+    return stored.frame("features", columns)
+
+
+def load_labels(
+    workspace: Workspace, settings: Settings, as_of: date, candidates: pl.Series
+) -> NDArray[np.bool_]:
+    """Which candidates became new payers. Nothing dated after the horizon is read."""
+    tables, end = workspace.tables, shift(as_of, settings.horizon)
+    require_labels(tables.span(), as_of, settings.horizon)
+    payments = tables.read("payments", as_of, end, ["player_id", "time", "amount"])
+    players = tables.read("players", None, end, ["player_id", "first_paid_at"])
+    return new_payers(candidates, payments, players, as_of, settings.horizon)

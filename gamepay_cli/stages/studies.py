@@ -1,0 +1,117 @@
+"""`gamepay evaluate --compare` and `--ablate`: the paper's Table 2, Figure 5 and Table 3."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from gamepay_cli.progress import track
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages import chain, recipes, train
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Recipe, Stored
+
+if TYPE_CHECKING:
+    from gamepay_cli.evaluation.comparison import Method
+    from gamepay_cli.models.validation import Cohort
+
+TABLE_2 = ("fm", "logistic", "svm", "forest", "gbdt", "lcfm")
+
+
+@dataclass(frozen=True)
+class _Study:
+    """Fits on the backtest model's own cut-off and settings, and scores the evaluated one."""
+
+    settings: Settings
+    training: "Cohort"
+    judged: "Cohort"
+
+    def method(self, model_name: str, columns: list[str]) -> "Method":
+        from gamepay_cli.models.training import fit_model
+
+        cohort = train.with_columns(self.training, columns)
+        model, _ = fit_model([cohort], replace(self.settings, model=model_name))
+        scores = model.score(self.judged.features, self.judged.graph)["score"].to_numpy()
+        return scores, model.thresholds["score"]
+
+
+def ensure_comparison(job: Job, settings: Settings, as_of: date) -> chain.Built:
+    recipe = recipes.comparison(job.workspace, settings, as_of)
+    return job.ensure(recipe, lambda: _build(job, settings, recipe, _compare))
+
+
+def ensure_ablation(job: Job, settings: Settings, as_of: date) -> chain.Built:
+    recipe = recipes.ablation(job.workspace, settings, as_of)
+    return job.ensure(recipe, lambda: _build(job, settings, recipe, _ablate))
+
+
+def _build(
+    job: Job, settings: Settings, recipe: Recipe, measure: Callable[[_Study], dict[str, Any]]
+) -> Stored:
+    as_of = recipes.date_of(recipe)
+    model = recipes.newest_model(job.workspace, settings, as_of)
+    own, trained = Settings(**model.settings), recipes.date_of(model)
+    study = _Study(own, train.load_cohort(job, own, trained), train.load_cohort(job, own, as_of))
+    return job.workspace.save(
+        recipe, {"as_of": as_of, "model_as_of": trained, **measure(study)}, {}
+    )
+
+
+def _compare(study: _Study) -> dict[str, Any]:
+    from gamepay_cli.evaluation.comparison import compared
+
+    columns = study.training.features.columns
+    methods = {
+        name: study.method(name, columns) for name in track(TABLE_2, "Methods", len(TABLE_2))
+    }
+    rows = compared(study.judged.labels, methods, "lcfm", study.settings.seed)
+    return {"reference": "lcfm", "methods": rows}
+
+
+def _ablate(study: _Study) -> dict[str, Any]:
+    """Each part's first row is the reference of the others."""
+    from gamepay_cli.evaluation.comparison import against
+
+    parts = _ablations(study.training.features.columns)
+    distinct = list(dict.fromkeys(columns for part in parts.values() for columns in part.values()))
+    methods = {
+        columns: study.method("lcfm", list(columns))
+        for columns in track(distinct, "Feature sets", len(distinct))
+    }
+    results = {}
+    for name, part in parts.items():
+        reference = methods[next(iter(part.values()))]
+        results[name] = [
+            {"features": label, **against(study.judged.labels, methods[columns], reference)}
+            for label, columns in part.items()
+        ]
+    return results
+
+
+def _ablations(names: list[str]) -> dict[str, dict[str, frozenset[str]]]:
+    """The feature sets of Figure 5 (`groups`) and of Table 3 (`added` and `removed`)."""
+    from gamepay_cli.features.groups import GROUPS, SOCIAL_EFFECTS, in_groups
+
+    group = {name: frozenset(in_groups(names, name)) for name in GROUPS}
+    paper = frozenset(names) - group["neighbors"]
+    own = paper - group["social"]
+    # Structural diversity shares the count of paying neighbours with social influence.
+    only = {
+        effect: frozenset(columns[-1:] if effect == "structural diversity" else columns)
+        for effect, columns in SOCIAL_EFFECTS.items()
+    }
+    return {
+        "groups": {
+            "the paper's features": paper,
+            **{f"without {name}": paper - group[name] for name in GROUPS if name != "neighbors"},
+            "with neighbor features": frozenset(names),
+        },
+        "added": {
+            "attributes and behavior": own,
+            **{f"with {effect}": own.union(columns) for effect, columns in SOCIAL_EFFECTS.items()},
+        },
+        "removed": {
+            "the paper's features": paper,
+            **{f"without {effect}": paper - columns for effect, columns in only.items()},
+        },
+    }

@@ -1,0 +1,164 @@
+"""`gamepay train`: fit a model at a cut-off."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from gamepay_cli.errors import DataError, UsageError
+from gamepay_cli.periods import require_labels, shift
+from gamepay_cli.progress import step
+from gamepay_cli.settings import Settings, flag
+from gamepay_cli.stages import build_graph, chain, features, recipes
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Stored
+
+if TYPE_CHECKING:
+    from gamepay_cli.features.relations import PlayerGraph
+    from gamepay_cli.models.model import Model
+    from gamepay_cli.models.validation import Cohort
+
+_MAX_EARLIER_CUTOFFS = 4
+_USED_BY = {
+    ("auto", "lcfm"): ("consistency", "propagation_rate", "rounds"),
+    ("auto", "lcfm", "fm"): ("factors", "regularization", "learning_rate", "epochs"),
+}
+
+
+def run(job: Job) -> dict[str, Any]:
+    return chain.run_stage(job, "train", ensure)
+
+
+def ensure(job: Job, settings: Settings, as_of: date) -> chain.Built:
+    require_labels(job.workspace.tables.span(), as_of, settings.horizon)
+    recipe = recipes.model(job.workspace, settings, as_of)
+    return job.ensure(recipe, lambda: _build(job, settings, as_of))
+
+
+def read_model(stored: Stored) -> "Model":
+    from gamepay_cli.models.model import Model
+
+    tables = stored.frame("encoding"), stored.frame("parameters")
+    return Model.from_tables(stored.summary["fitted"], *tables)
+
+
+def load_cohort(job: Job, settings: Settings, as_of: date) -> "Cohort":
+    """A cut-off's stored candidates with their labels, less the ignored attributes."""
+    from gamepay_cli.stages.snapshot import load_features, load_graph
+
+    table = load_features(job.workspace, settings, as_of)
+    return _cohort(job, settings, as_of, table, load_graph(job.workspace, settings, as_of))
+
+
+def training_cohorts(job: Job, settings: Settings, as_of: date) -> tuple[list["Cohort"], int]:
+    """The cut-off's cohort and any earlier ones pooled with it, and how many earlier were tried.
+
+    An earlier cut-off is used if the logs cover at least half of its window. It is not stored.
+    """
+    from gamepay_cli.features.table import feature_table
+    from gamepay_cli.models.blending import FEW_PAYERS
+
+    cohorts, tables = [load_cohort(job, settings, as_of)], job.workspace.tables
+    played = [day for day in tables.rows_per_day("events", "matches") if day < as_of]
+    for tried in range(_MAX_EARLIER_CUTOFFS):
+        if settings.model != "auto" or sum(c.labels.sum() for c in cohorts) >= FEW_PAYERS:
+            return cohorts, tried
+        earlier = shift(as_of, -(tried + 1) * settings.horizon)
+        covered = sum(shift(earlier, -settings.window) <= day < earlier for day in played)
+        if 2 * covered < settings.window:
+            return cohorts, tried + 1
+        built = build_graph.compute(tables, settings, earlier)
+        game = features.known_at(job, settings, earlier, built.network, built.nodes)
+        table, _ = feature_table(game, settings)
+        cohort = _cohort(job, settings, earlier, table, built.network)
+        cohorts.append(with_columns(cohort, cohorts[0].features.columns))
+    return cohorts, _MAX_EARLIER_CUTOFFS
+
+
+def with_columns(cohort: "Cohort", columns: Sequence[str]) -> "Cohort":
+    """The cohort with only these of its features."""
+    return replace(cohort, features=pl.DataFrame([c for c in cohort.features if c.name in columns]))
+
+
+def _cohort(
+    job: Job, settings: Settings, as_of: date, table: pl.DataFrame, network: "PlayerGraph"
+) -> "Cohort":
+    from gamepay_cli.features.groups import made_from
+    from gamepay_cli.models.validation import Cohort
+    from gamepay_cli.stages.snapshot import load_labels
+
+    ids = table["player_id"]
+    ignored = {"player_id"}.union(*map(made_from, settings.ignore_attribute))
+    cohort = Cohort(
+        ids, table, load_labels(job.workspace, settings, as_of, ids), network.among(ids)
+    )
+    return with_columns(cohort, [name for name in table.columns if name not in ignored])
+
+
+def _build(job: Job, settings: Settings, as_of: date) -> Stored:
+    from gamepay_cli.models.training import fit_model
+
+    snapshot = job.workspace.stages.require(recipes.features(job.workspace, settings, as_of))
+    _check_ignored(job, settings, snapshot.summary)
+    with step(f"Model at {as_of}"):
+        cohorts, looked_back = training_cohorts(job, settings, as_of)
+        try:
+            model, account = fit_model(cohorts, settings)
+        except DataError as problem:
+            raise DataError(f"No model for {as_of}. {problem}") from None
+    values, tables = model.to_tables()
+    used = sorted({field.column for field in model.encoding.fields})
+    summary = {
+        "as_of": as_of,
+        "model": settings.model,
+        "candidates": len(cohorts[0].labels),
+        "new_payers": int(cohorts[0].labels.sum()),
+        "pooled": [shift(as_of, -n * settings.horizon) for n in range(1, len(cohorts))],
+        "looked_back": looked_back,
+        **account,
+        "columns": used,
+        "warnings": _warnings(settings, account, snapshot.summary["changing_columns"], used),
+        "fitted": values,
+    }
+    recipe = recipes.model(job.workspace, settings, as_of, looked_back)
+    return job.workspace.save(recipe, summary, tables)
+
+
+def _check_ignored(job: Job, settings: Settings, snapshot: dict[str, Any]) -> None:
+    """A misspelt name would silently let the column in."""
+    from gamepay_cli.features.groups import made_from
+
+    stated = {name for part in job.workspace.tables.parts("players") for name in part.filled}
+    known = stated.union(*snapshot["columns"].values())
+    for name in settings.ignore_attribute:
+        if not made_from(name) & known:
+            raise UsageError(
+                f"--ignore-attribute {name}: there is no such column. The attributes are "
+                f"{', '.join(snapshot['columns']['attributes'])}."
+            )
+
+
+def _warnings(
+    settings: Settings, account: dict[str, Any], changing: dict[str, str], used: list[str]
+) -> list[str]:
+    from gamepay_cli.features.groups import made_from
+
+    warnings = [
+        f"{name} predicts suspiciously well: {sign}. If it is only known once a player has paid, "
+        f"the backtest flatters the model; add --ignore-attribute {name}."
+        for name, sign in account["suspicious"].items()
+    ]
+    warnings += [
+        f"The undated `players` column {name} looks as if it changes over time ({sign}), so it may "
+        f"tell the future. Give `players` a time column, or add --ignore-attribute {name}."
+        for name, sign in changing.items()
+        if made_from(name).intersection(used)
+    ]
+    return warnings + [
+        f"{flag(name)} has no effect on --model {settings.model}."
+        for models, names in _USED_BY.items()
+        for name in names
+        if settings.model not in models and getattr(settings, name) is not None
+    ]
