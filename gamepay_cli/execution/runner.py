@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
+from gamepay_cli.errors import UsageError
 from gamepay_cli.progress import step
 
 T = TypeVar("T")
@@ -26,7 +27,12 @@ class Runner:
     executor: Executor
     slots: int
     """How many tasks are under way at once."""
-    is_remote: bool = False
+    on_every_worker: Callable[[Callable[[], Any]], dict[str, Any]] | None = None
+    """On a cluster, calls a picklable function on each worker and gives the results by address."""
+
+    @property
+    def is_remote(self) -> bool:
+        return self.on_every_worker is not None
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T], label: str) -> list[R]:
         """The results in the order of the tasks. The earliest task that fails raises."""
@@ -57,6 +63,17 @@ class Runner:
 @contextmanager
 def running(scheduler: str | None = None) -> Iterator[Runner]:
     """A runner on this machine's threads, or on the Dask scheduler at an address."""
-    threads = min(pl.thread_pool_size(), 4)
-    with ThreadPoolExecutor(threads) as pool:
-        yield Runner(pool, threads)
+    if not scheduler:
+        threads = min(pl.thread_pool_size(), 4)
+        with ThreadPoolExecutor(threads) as pool:
+            yield Runner(pool, threads)
+        return
+    try:
+        from gamepay_cli.execution.cluster import connected
+    except ImportError:
+        raise UsageError(
+            "--scheduler needs the cluster extra. In a clone of gamepay, run "
+            '`pip install ".[cluster]"`.'
+        ) from None
+    with connected(scheduler) as cluster:
+        yield Runner(cluster, cluster.slots, cluster.on_every_worker)

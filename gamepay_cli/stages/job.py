@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from typing import Any
 
+from gamepay_cli.errors import UsageError
 from gamepay_cli.execution.runner import Runner, running
 from gamepay_cli.progress import log
 from gamepay_cli.workspace.manifests import Recipe, Stored
@@ -45,4 +47,20 @@ def open_job(
     """Open the workspace and the runner. Settings that are None or empty count as not given."""
     given = {name: value for name, value in settings.items() if value not in (None, ())}
     with running(scheduler) as runner, opened(workspace, write, wait) as space:
+        if write:
+            _require_shared(space, runner)
         yield Job(space, runner, given, as_of, force)
+
+
+def _require_shared(workspace: Workspace, runner: Runner) -> None:
+    """Stop unless a cluster's workers see the files that this process writes."""
+    if runner.on_every_worker is None:
+        return
+    with workspace.transaction() as changes:
+        changes.staging.write_bytes("probe", b"")
+        sights = runner.on_every_worker(partial(changes.staging.exists, "probe"))
+    if blind := sorted(worker for worker, sees in sights.items() if not sees):
+        raise UsageError(
+            f"The worker at {blind[0]} cannot see {workspace.storage.address}. Use an s3:// "
+            "workspace, or a folder that every machine mounts at the same path."
+        )

@@ -3,16 +3,19 @@
 import io
 import json
 import os
+import uuid
 import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-import fsspec
 import polars as pl
 
 from gamepay_cli.errors import StageError
+from gamepay_cli.workspace.addresses import filesystem_of, is_local, normalized
 
 FORMAT_VERSION = 1
 
@@ -30,9 +33,14 @@ class Storage:
     """Names are relative to the root. It pickles as its address, so workers can be handed one."""
 
     def __init__(self, address: str) -> None:
-        self.is_local = "://" not in address
-        self.address = str(Path(address).absolute()) if self.is_local else address.rstrip("/")
-        self.fs, self._root = fsspec.core.url_to_fs(self.address)
+        self.address = normalized(address)
+        self.is_local = is_local(self.address)
+        self.confirm_lock: Callable[[], None] = lambda: None
+        """Called before a change. A lock that can be lost puts its check here."""
+
+    @cached_property
+    def fs(self) -> Any:
+        return filesystem_of(self.address)[0]
 
     def __reduce__(self) -> tuple[type["Storage"], tuple[str]]:
         return Storage, (self.address,)
@@ -57,7 +65,8 @@ class Storage:
 
     def files(self, folder: str) -> list[str]:
         """Sorted names, relative to the root, of all files at any depth in a folder."""
-        return sorted(path[len(self._root) + 1 :] for path in self.fs.find(self._path(folder)))
+        paths = self.fs.find(self._path(folder))
+        return sorted(path[len(self._root) + 1 :] for path in paths if not path.endswith("/"))
 
     def open(self, name: str) -> IO[bytes]:
         handle: IO[bytes] = self.fs.open(self._path(name), "rb")
@@ -79,7 +88,7 @@ class Storage:
         try:
             content = json.loads(self.read_bytes(name))
             version, checksum = content.pop("format_version"), content.pop("checksum", None)
-            is_newer = version > FORMAT_VERSION
+            is_newer, is_whole = version > FORMAT_VERSION, checksum == _checksum(content)
         except FileNotFoundError:
             return None
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -89,13 +98,16 @@ class Storage:
                 f"{self.locate(name)} has the newer format {version}, and this gamepay reads "
                 f"format {FORMAT_VERSION}. Upgrade gamepay."
             )
-        if checksum != _checksum(content):
+        if not is_whole:
             raise StageError(f"{self.locate(name)} is damaged. {remedy}")
         return dict(content)
 
     def write_bytes(self, name: str, data: bytes | memoryview) -> StoredFile:
-        self._make_parent(name)
-        self.fs.pipe_file(self._path(name), data if self.is_local else bytes(data))
+        """The file appears whole, so a task that is cut off or runs twice cannot spoil it."""
+        if self.is_local:
+            _write_whole(Path(self._path(name)), data)
+        else:
+            self.fs.pipe_file(self._path(name), bytes(data))
         return StoredFile(name, len(data), zlib.crc32(data))
 
     def write_frame(self, name: str, frame: pl.DataFrame, **options: Any) -> StoredFile:
@@ -108,15 +120,20 @@ class Storage:
         """Write a manifest, with the format version and a checksum, through to the disk."""
         stamped = {"format_version": FORMAT_VERSION, "checksum": _checksum(content), **content}
         written = self.write_bytes(name, json.dumps(stamped, indent=1).encode())
-        if self.is_local:
+        self.flush([name])
+        return written
+
+    def flush(self, names: Iterable[str]) -> None:
+        """Wait until files would outlast a power cut."""
+        for name in names if self.is_local else ():
             with Path(self._path(name)).open("rb+") as handle:
                 os.fsync(handle.fileno())
-        return written
 
     def move(self, source: str, target: str) -> None:
         """Put a file in another's place. A reader of the target sees the old or the new one."""
-        self._make_parent(target)
+        self.confirm_lock()
         if self.is_local:
+            Path(self._path(target)).parent.mkdir(parents=True, exist_ok=True)
             Path(self._path(source)).replace(self._path(target))
         else:
             self.fs.cp_file(self._path(source), self._path(target))
@@ -125,7 +142,9 @@ class Storage:
     def remove(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there, and the folders that it leaves empty."""
         for file in self.fs.find(self._path(name)):
-            self.fs.rm_file(file)
+            self.confirm_lock()
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(file)
         if self.is_local:
             path = Path(self._path(name))
             inner = [Path(folder) for folder, _, _ in os.walk(path, topdown=False)]
@@ -133,16 +152,27 @@ class Storage:
                 with suppress(OSError):
                     folder.rmdir()
 
-    def _path(self, name: str) -> str:
-        return f"{self._root}/{name}"
+    @cached_property
+    def _root(self) -> str:
+        return filesystem_of(self.address)[1].rstrip("/")
 
-    def _make_parent(self, name: str) -> None:
-        if self.is_local:
-            Path(self._path(name)).parent.mkdir(parents=True, exist_ok=True)
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")
 
 
 class NewerFormatError(StageError):
     """A manifest from a later gamepay, which must be neither used nor overwritten."""
+
+
+def _write_whole(path: Path, data: bytes | memoryview) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as failure:
+        partial.unlink(missing_ok=True)
+        raise OSError(failure.errno, failure.strerror, str(path)) from None
 
 
 def _checksum(content: dict[str, Any]) -> int:

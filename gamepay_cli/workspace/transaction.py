@@ -1,21 +1,39 @@
 """Changes that appear whole or not at all.
 
 New files are written to a staging folder. One rename then publishes a journal of the moves and
-removals to make. A run that dies before that rename has changed nothing; after it, whoever opens
-the workspace next finishes the journal.
+removals to make. A run that dies before that rename has changed nothing; after it, readers look
+through the journal, and the next writer finishes it.
 """
 
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from gamepay_cli.errors import StageError
 from gamepay_cli.workspace.storage import Storage, StoredFile
 
 JOURNAL = "journal.json"
 _STAGING = ".staging"
+_REQUESTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Journal:
+    """A commit: the files to move from a staging folder to the root, and those to remove."""
+
+    folder: str
+    moves: list[str]
+    removals: list[str]
+
+    @classmethod
+    def read(cls, storage: Storage) -> "Journal | None":
+        content = storage.read_json(JOURNAL, "Restore the workspace from a backup.")
+        return None if content is None else cls(**content)
 
 
 class Transaction:
@@ -48,11 +66,21 @@ class Transaction:
 
     def commit(self) -> None:
         removals = [name for name in self._removals if name not in self._moves]
-        if removals or self._moves:
-            journal = {"folder": self._folder, "moves": list(self._moves), "removals": removals}
-            self.staging.write_json(JOURNAL, journal)
-            self._storage.move(f"{self._folder}/{JOURNAL}", JOURNAL)
-            _finish(self._storage)
+        if not removals and not self._moves:
+            return
+        _finish(self._storage)
+        if lost := set(self._moves).difference(self.staging.files("")):
+            self._storage.confirm_lock()
+            raise StageError(
+                f"{self.staging.locate(min(lost))} vanished before it could be kept, so nothing "
+                "was changed. Run the command again."
+            )
+        if self._removals:
+            # Not even a power cut may take the old files and leave the new ones unwritten.
+            self.staging.flush(self._moves)
+        self.staging.write_json(JOURNAL, vars(Journal(self._folder, list(self._moves), removals)))
+        self._storage.move(f"{self._folder}/{JOURNAL}", JOURNAL)
+        _finish(self._storage)
 
     def discard(self) -> None:
         if not self._storage.exists(JOURNAL):
@@ -77,13 +105,13 @@ def recover(storage: Storage) -> None:
 
 
 def _finish(storage: Storage) -> None:
-    journal = storage.read_json(JOURNAL, "Restore the workspace from a backup.")
+    """Carry out the journal, if there is one. Doing so twice does no harm."""
+    journal = Journal.read(storage)
     if journal is None:
         return
-    for name in journal["moves"]:
-        staged = f"{journal['folder']}/{name}"
-        if storage.exists(staged):
-            storage.move(staged, name)
-    for name in journal["removals"]:
-        storage.remove(name)
+    staged = set(storage.files(journal.folder))
+    waiting = [name for name in journal.moves if f"{journal.folder}/{name}" in staged]
+    with ThreadPoolExecutor(1 if storage.is_local else _REQUESTS_AT_ONCE) as pool:
+        list(pool.map(lambda name: storage.move(f"{journal.folder}/{name}", name), waiting))
+        list(pool.map(storage.remove, journal.removals))
     storage.remove(JOURNAL)

@@ -11,7 +11,8 @@ from gamepay_cli.workspace.lock import locked
 from gamepay_cli.workspace.manifests import Manifests, Recipe, Stored
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Tables
-from gamepay_cli.workspace.transaction import JOURNAL, Transaction, recover, transaction
+from gamepay_cli.workspace.transaction import Transaction, recover, transaction
+from gamepay_cli.workspace.view import View
 
 _SETTINGS = "settings.json"
 
@@ -19,8 +20,8 @@ _SETTINGS = "settings.json"
 class Workspace:
     """Get one from `reading` or `writing`."""
 
-    def __init__(self, address: str) -> None:
-        self.storage = Storage(address)
+    def __init__(self, address: str, storage_kind: type[Storage] = Storage) -> None:
+        self.storage = storage_kind(address)
         self.stages = Manifests(self.storage)
         self._tables: Tables | None = None
 
@@ -77,12 +78,8 @@ def writing(address: str, wait: bool = False) -> Iterator[Workspace]:
 
 @contextmanager
 def reading(address: str) -> Iterator[Workspace]:
-    """Open a workspace without taking its lock, unless a commit is still to be finished."""
-    workspace = Workspace(address)
-    if workspace.storage.exists(JOURNAL):
-        with locked(workspace.storage, wait=True):
-            recover(workspace.storage)
-    yield workspace
+    """Open a workspace as its last commit left it. That takes no lock and writes nothing."""
+    yield Workspace(address, View)
 
 
 def opened(address: str, write: bool, wait: bool = False) -> AbstractContextManager[Workspace]:

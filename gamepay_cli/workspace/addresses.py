@@ -1,0 +1,47 @@
+"""Local paths and s3:// addresses, as file systems."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from fsspec.implementations.local import LocalFileSystem
+
+from gamepay_cli.errors import UsageError
+
+_SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
+_S3 = re.compile(r"s3://[\w.-]+(/.*)?", re.DOTALL)
+_QUERY = re.compile(r"\?[\w-]+=")
+
+
+def is_local(address: str) -> bool:
+    return not _SCHEME.match(address)
+
+
+def normalized(address: str) -> str:
+    """The same place from any folder and any process. No error repeats a doubtful address."""
+    scheme = _SCHEME.match(address)
+    if not scheme:
+        return str(Path(address).expanduser().absolute())
+    if scheme[1] != "s3":
+        raise UsageError(f"{scheme[0]} addresses do not work here. Give a path or s3://BUCKET/KEY.")
+    if not _S3.fullmatch(address) or _QUERY.search(address):
+        raise UsageError(
+            "Write an S3 address as s3://BUCKET/KEY, with no credentials, port or query in it. "
+            "Those come from AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    return address.rstrip("/")
+
+
+def filesystem_of(address: str) -> tuple[Any, str]:
+    """An fsspec file system, and the path of the address in it."""
+    address = normalized(address)
+    if is_local(address):
+        return LocalFileSystem(), Path(address).as_posix()
+    try:
+        from gamepay_cli.workspace.s3 import connect
+    except ImportError:
+        raise UsageError(
+            "An s3:// address needs the cluster extra. In a clone of gamepay, run `pip install "
+            '".[cluster]"`.'
+        ) from None
+    return connect(), address.removeprefix("s3://")

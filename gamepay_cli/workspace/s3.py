@@ -1,0 +1,80 @@
+"""s3fs, with failures that say what to do and never quote a credential."""
+
+import os
+import re
+from functools import cache
+from typing import Any
+
+from botocore import exceptions
+from fsspec.asyn import sync_wrapper
+from s3fs import S3FileSystem
+
+from gamepay_cli.errors import DataError, GamepayError, UsageError
+
+_CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+_UNREACHABLE = (exceptions.ConnectionError, exceptions.HTTPClientError)
+# What a conditional request gets when someone else was first.
+_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict")
+
+
+def connect() -> Any:
+    """One file system for as long as the environment's AWS settings stay the same."""
+    return _connect(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
+
+
+@cache
+def _connect(_environment: frozenset[tuple[str, str]]) -> "_S3":
+    return _S3(
+        use_listings_cache=False,
+        skip_instance_cache=True,
+        default_block_size=8 << 20,
+        config_kwargs={"retries": {"mode": "standard"}, "max_pool_connections": 32},
+    )
+
+
+class _S3(S3FileSystem):  # type: ignore[misc]
+    read_timeout = 60
+
+    async def _call_s3(self, method: str, *arguments: Any, **request: Any) -> Any:
+        """Every request passes here. A missing key stays FileNotFoundError, as s3fs expects."""
+        place = f"s3://{request.get('Bucket')}/{request.get('Key', request.get('Prefix', ''))}"
+        try:
+            return await super()._call_s3(method, *arguments, **request)
+        except (exceptions.BotoCoreError, ValueError) as failure:
+            raise _unconnected(failure, place) from None
+        except OSError as failure:
+            code = getattr(failure.__cause__, "response", {}).get("Error", {}).get("Code")
+            if code in _CONFLICTS:
+                raise FileExistsError(place) from None
+            if isinstance(failure, FileNotFoundError) and code != "NoSuchBucket":
+                raise FileNotFoundError(2, "No such object", place) from None
+            raise _refused(failure, code, place) from None
+
+    call_s3 = sync_wrapper(_call_s3)
+
+
+def _unconnected(failure: Exception, place: str) -> GamepayError:
+    if isinstance(failure, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
+        return UsageError(f"There are no credentials for {place}. Set {_CREDENTIALS}.")
+    if isinstance(failure, _UNREACHABLE):
+        host = re.match(r"\w+://(?:.*@)?([^/?]*)", failure.kwargs.get("endpoint_url", ""))
+        return DataError(
+            f"The S3 server{f' at {host[1]}' if host else ''} does not answer for {place}. "
+            "Check the network and AWS_ENDPOINT_URL, and run the command again."
+        )
+    return UsageError(
+        f"No request can be made for {place} ({type(failure).__name__}). Check the bucket's name, "
+        f"AWS_ENDPOINT_URL, AWS_DEFAULT_REGION, and {_CREDENTIALS}."
+    )
+
+
+def _refused(failure: OSError, code: str | None, place: str) -> DataError:
+    """The server's own message is left out, since it may hold an access key."""
+    if code == "NoSuchBucket":
+        return DataError(f"The bucket of {place} does not exist. Create it, or mend the address.")
+    advice = (
+        f"Check its permissions, and {_CREDENTIALS}"
+        if isinstance(failure, PermissionError)
+        else "Run the command again"
+    )
+    return DataError(f"S3 refused {place} ({code or type(failure).__name__}). {advice}.")
