@@ -50,12 +50,12 @@ def _defaults(
     values = {**inherited, **own}
     if not children:
         flags = _flags(command)
-        return {str(flags[k].name): _typed(flags[k], v) for k, v in values.items() if k in flags}
+        return {str(flags[k].name): as_typed(flags[k], v) for k, v in values.items() if k in flags}
     sections = {name: value for name, value in section.items() if isinstance(value, dict)}
     return {name: _defaults(sub, sections.get(name, {}), values) for name, sub in children.items()}
 
 
-def _typed(flag: click.Option, value: Any) -> Any:
+def as_typed(flag: click.Option, value: Any) -> Any:
     """A value as the user would have typed it, so that the same checks apply."""
     if not flag.multiple:
         return str(value)

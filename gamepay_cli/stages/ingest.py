@@ -1,78 +1,208 @@
 """Exports in, clean tables out: plan the partitions, run each, then publish them together."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from shutil import copyfileobj
 from typing import Any
 
-import polars as pl
-
-from gamepay_cli.errors import DataError
-from gamepay_cli.schemas import FLAG, TABLES, TIME
+from gamepay_cli.errors import UsageError
+from gamepay_cli.progress import log
+from gamepay_cli.readers.discovery import InputFile, find_files, single_file
+from gamepay_cli.readers.mapping import check_field_names, listed
+from gamepay_cli.readers.source import Source, short_hash
+from gamepay_cli.schemas import TABLES
+from gamepay_cli.stages.ingest_ledger import Ledger, Outcome, Version
+from gamepay_cli.stages.ingest_money import require_one_currency, stored_repeats
+from gamepay_cli.stages.ingest_parts import write_rejects, write_slices
+from gamepay_cli.stages.ingest_reading import ReadFile, read_files
 from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
-from gamepay_cli.workspace.tables import Part, write_part
+from gamepay_cli.workspace.tables import Tables
+from gamepay_cli.workspace.transaction import Transaction
 
-
-@dataclass(frozen=True)
-class Source:
-    path: str
-    table: str | None = None
-    map: Mapping[str, str] = field(default_factory=dict)
+__all__ = ["Source", "run"]
 
 
 def run(job: Job, sources: Sequence[Source], dry_run: bool = False) -> dict[str, Any]:
-    tables = job.workspace.tables
-    files = [file for source in sources for file in _files(source)]
-    keys = {_key(file) for file in files}
-    with job.workspace.transaction() as changes:
-        done = job.runner.map(_load, [(changes.staging, file) for file in files], "Reading")
-        parts = [part for part in tables.all_parts if part.source not in keys]
-        parts += [part for loaded in done for part in loaded]
-        if not dry_run:
-            tables.replace(changes, parts, {})
-    return {"rows": sum(part.rows for part in parts)}
+    """Load the files that are new or have changed: all of them, or on any failure none."""
+    with ExitStack() as stack:
+        changes = None if dry_run else stack.enter_context(job.workspace.transaction())
+        staging = changes and changes.staging
+        files, skipped = _gather(sources, job.workspace.storage, staging, stack)
+        ledger = Ledger(job.workspace, job.runner, [file.address for file in files if file.stamp])
+        changed = [file for file in files if job.force or not ledger.is_loaded(file)]
+        read = read_files(job.runner, changed, staging, Forgotten.load(job.workspace.storage))
+        if changes and read:
+            outcomes = _store(job, changes, ledger, read)
+        else:
+            require_one_currency({code: one.file.name for one in read for code in one.currencies})
+            outcomes = [Outcome() for _ in read]
+    repeats = sum(result.repeats for one in read for result in one.results)
+    if not dry_run and any(part.table == "payments" for one in read for part in one.slices()):
+        repeats += stored_repeats(job)
+    return {
+        "dry_run": dry_run,
+        "files": [_describe(*pair) for pair in zip(read, outcomes, strict=True)],
+        "unchanged_files": len(files) - len(changed),
+        "skipped_files": skipped,
+        "added_rows": sum(outcome.added for outcome in outcomes),
+        "replaced_rows": sum(outcome.replaced for outcome in outcomes),
+        "rejected_rows": sum(one.bad_rows for one in read),
+        "repeated_transactions": repeats,
+        "stray_rows": _stray_rows(job.workspace.tables, warn=bool(read)),
+        "tables": _contents(job.workspace.tables),
+    }
 
 
-def _files(source: Source) -> Iterator[Source]:
-    root = Path(source.path)
-    for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
-        named = [table for table in TABLES if table in str(path.relative_to(root.parent))]
-        if {".csv", ".parquet"} & set(path.suffixes):
-            if not (source.table or named):
-                raise DataError(f"{path}: name its table with --table.")
-            yield Source(str(path.absolute()), source.table or named[-1], source.map)
+def _gather(
+    sources: Sequence[Source], storage: Storage, staging: Storage | None, stack: ExitStack
+) -> tuple[list[InputFile], list[str]]:
+    """Each file once, as the last source that names it describes it, and those left out."""
+    files: dict[str, InputFile] = {}
+    strangers: list[str] = []
+    for source in sources:
+        if _is_pipe(source.path):
+            found = [stack.enter_context(_spooled(source, staging, len(files)))]
+        else:
+            found, unnamed = find_files(source, storage.address)
+            strangers += unnamed
+        check_field_names(source, {file.table for file in found})
+        files.update({file.address: file for file in found})
+    skipped = sorted(set(strangers) - {file.name for file in files.values()})
+    if skipped:
+        log.warning(
+            "Not loaded, since the name gives no table or no known format: %s. "
+            "Load such a file with `gamepay ingest FILE --table NAME`.",
+            ", ".join(skipped[:5]) + (f" and {len(skipped) - 5:,} more" if skipped[5:] else ""),
+        )
+    return list(files.values()), skipped
 
 
-def _key(file: Source) -> str:
-    return hashlib.sha256(file.path.encode()).hexdigest()[:12]
+def _is_pipe(path: str) -> bool:
+    return path == "-" or ("://" not in path and Path(path).is_fifo())
 
 
-def _load(task: tuple[Storage, Source]) -> list[Part]:
-    staging, file = task
-    table = str(file.table)
-    if file.path.endswith(".parquet"):
-        raw = pl.read_parquet(file.path)
-    else:
-        raw = pl.read_csv(file.path, infer_schema=False, null_values="NA")
-    raw = raw.rename({column: name for name, column in file.map.items()})
-    fields = TABLES[table].fields
-    extra = [name for name in raw.columns if name not in fields and table == "players"]
-    typed = [_typed(raw, name, kind).alias(name) for name, kind in fields.items()]
-    rows = raw.select(*typed, pl.col(extra).cast(pl.String), _day=pl.lit(None))
-    days = rows.with_columns(_day=pl.col("time").dt.date())
-    return [
-        write_part(staging, table, day, _key(file), _key(file), frame)
-        for (day,), frame in days.partition_by("_day", as_dict=True, include_key=False).items()
-    ]
+@contextmanager
+def _spooled(source: Source, staging: Storage | None, number: int) -> Iterator[InputFile]:
+    """A pipe's content as a file that workers can read. It has no stamp: it is always new."""
+    if source.path == "-" and sys.stdin.isatty():
+        raise UsageError("`-` reads standard input, but nothing is piped into it.")
+    with ExitStack() as stack:
+        storage = staging or Storage(stack.enter_context(tempfile.TemporaryDirectory()))
+        name = storage.write_bytes(f"piped-{number}", b"").name
+        pipe = (
+            sys.stdin.buffer
+            if source.path == "-"
+            else stack.enter_context(Path(source.path).open("rb"))
+        )
+        with storage.fs.open(storage.locate(name), "wb") as spool:
+            copyfileobj(pipe, spool)
+        shown = "standard input" if source.path == "-" else source.path
+        yield replace(single_file(source, storage.locate(name), shown), stamp="")
 
 
-def _typed(raw: pl.DataFrame, name: str, kind: pl.DataType) -> pl.Expr:
-    if name not in raw.columns or raw[name].null_count() == raw.height:
-        return pl.lit(None, kind)
-    if raw[name].dtype == pl.String and kind == TIME:
-        return pl.lit(raw[name].str.to_datetime(time_unit="us", time_zone="UTC"))
-    if raw[name].dtype == pl.String and kind == FLAG:
-        return pl.col(name).str.to_lowercase().is_in(["true", "1"])
-    return pl.col(name).cast(kind)
+def _store(
+    job: Job, changes: Transaction, ledger: Ledger, read: Sequence[ReadFile]
+) -> list[Outcome]:
+    entries, slices = [], {}
+    for one in read:
+        own = one.slices()
+        version = Version.of(one, own)
+        address = one.file.address if one.file.stamp else f"{short_hash(repr(version.slices))}/-"
+        wanted = set(ledger.lacks(address, version))
+        wanted |= ledger.stored.keys() & version.slices if job.force else set()
+        slices.update({it.key: it for it in own if it.key in wanted and it.key not in slices})
+        entries.append((address, version, one.file.source.reload))
+    written = write_slices(job.runner, changes.staging, slices.values())
+    ledger.stage(changes.staging, written, {address: version for address, version, _ in entries})
+    outcomes = [ledger.enter(*entry) for entry in entries]
+    require_one_currency(ledger.currencies())
+    write_rejects(job.runner, changes, read)
+    parts = [part for stored in ledger.stored.values() for part in stored]
+    versions = {address: vars(version) for address, version in ledger.versions.items()}
+    job.workspace.tables.replace(changes, parts, versions)
+    for one, outcome in zip(read, outcomes, strict=True):
+        _warn_of(one, outcome, ledger)
+    return outcomes
+
+
+def _warn_of(read: ReadFile, outcome: Outcome, ledger: Ledger) -> None:
+    """Say so wherever a changed file could have been meant another way."""
+    name, is_auto = read.file.name, read.file.source.reload == "auto"
+    kept = sum(part.rows for key in outcome.kept for part in ledger.stored.get(key, ()))
+    if kept and is_auto:
+        log.warning(
+            "%s has moved on, so %s of its earlier rows were kept. If it is a correction "
+            "of all that it ever held, load it with --reload replace.",
+            name,
+            f"{kept:,}",
+        )
+    if outcome.replaced > 2 * outcome.added and is_auto:
+        log.warning(
+            "%s was taken as a correction, with %s rows fewer than before. "
+            "If it is meant to add to its earlier rows, use --reload append.",
+            name,
+            f"{outcome.replaced - outcome.added:,}",
+        )
+    if read.file.table == "payments" and read.columns and "amount" not in read.mapping:
+        unused = read.partitions[0].target.unused(read.columns, read.mapping)
+        if unused and "amount" not in {*read.file.source.map, *read.file.source.set}:
+            log.warning(
+                "%s has no amounts, so every row is a purchase. If one of %s holds them, "
+                "add --map amount=COLUMN.",
+                name,
+                listed(unused),
+            )
+
+
+def _describe(read: ReadFile, outcome: Outcome) -> dict[str, Any]:
+    rows: Counter[str] = Counter({read.file.table: 0})
+    slices = read.slices()
+    for one in slices:
+        rows[one.table] += one.rows
+    days = [one.day for one in slices if one.day]
+    return {
+        "path": read.file.name,
+        "table": read.file.table,
+        "rows": dict(rows),
+        "first_day": min(days, default=None),
+        "last_day": max(days, default=None),
+        "mapping": {name: "+".join(used) for name, used in read.mapping.items()},
+        "unused_columns": read.partitions[0].target.unused(read.columns, read.mapping),
+        "added_rows": outcome.added,
+        "replaced_rows": outcome.replaced,
+        "rejected_rows": read.bad_rows,
+    }
+
+
+def _stray_rows(tables: Tables, warn: bool) -> int:
+    if not tables.rows_per_day("events", "matches"):
+        return 0
+    span = tables.span()
+    if span.stray_rows and warn:
+        log.warning(
+            "Rows dated far from the rest: %s, on %s. They are stored, but do not move the "
+            "default cut-offs.",
+            f"{span.stray_rows:,}",
+            listed([str(day) for day in span.stray_days], 4),
+        )
+    return span.stray_rows
+
+
+def _contents(tables: Tables) -> dict[str, dict[str, Any]]:
+    contents = {}
+    for table in TABLES:
+        if parts := tables.parts(table):
+            days = [part.day for part in parts if part.day]
+            contents[table] = {
+                "rows": sum(part.rows for part in parts),
+                "first_day": min(days, default=None),
+                "last_day": max(days, default=None),
+            }
+    return contents

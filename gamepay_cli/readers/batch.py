@@ -1,0 +1,84 @@
+"""What every reader yields: some rows as the file has them, and the lines that were unreadable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from gamepay_cli.readers import limits
+
+FAULTS = pl.Schema(
+    {
+        "line": pl.Int64(),
+        "column": pl.String(),
+        "reason": pl.String(),
+        "value": pl.String(),
+        "player_id": pl.String(),
+    }
+)
+"""One bad row. The reason never quotes the file; the value is for an error message only."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Line numbers count from the start of the partition, which may be mid-file."""
+
+    rows: pl.DataFrame
+    lines: pl.Series
+    last_line: int
+    unreadable: Sequence[tuple[int, str]] = ()
+    """Lines that gave no row, each with the reason."""
+    is_unfinished: bool = False
+    """Whether the file ends here with no line end, as one that was cut off would."""
+
+
+class UnreadableError(Exception):
+    """Input that no row can be set aside for. Whoever knows the file adds its name."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(reason, line)
+        self.reason, self.line = reason, line
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a batch on its way to a type, and what is wrong with it so far."""
+
+    values: pl.Series
+    lines: pl.Series
+    flaws: list[tuple[pl.Series, str]] = field(default_factory=list)
+
+    def reject(self, rows: pl.Series, reason: str) -> None:
+        if rows.any():
+            self.flaws.append((rows.fill_null(False), reason))
+
+    def first(self, rows: pl.Series) -> tuple[int, str, str]:
+        """The line, column and value of the first of some rows."""
+        index = rows.arg_true()[0]
+        return self.lines[index], self.values.name, str(self.values[index])
+
+
+def numbered(first: int, count: int) -> pl.Series:
+    return pl.int_range(first, first + count, eager=True)
+
+
+def check_width(columns: int, line: int | None = None) -> None:
+    if columns > limits.COLUMNS:
+        raise UnreadableError(
+            f"more than {limits.COLUMNS:,} columns, which is the limit. Export fewer.", line
+        )
+
+
+def too_deep(line: int | None = None) -> UnreadableError:
+    return UnreadableError(
+        f"nested more than {limits.NESTING} levels deep, which is the limit. Flatten it.", line
+    )
+
+
+def place(name: str, line: int | None, column: str | None = None, unit: str = "line") -> str:
+    parts = (name, line and f"{unit} {line}", column and f"column {shortened(column)}")
+    return ", ".join(str(part) for part in parts if part)
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= 40 else f"{text[:37]}..."

@@ -1,0 +1,179 @@
+"""Which column holds which field: by --map, by its own name, or by a common other name."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from gamepay_cli.errors import UsageError
+from gamepay_cli.readers.batch import UnreadableError, shortened
+from gamepay_cli.readers.source import Source
+from gamepay_cli.schemas import TABLES, TableSchema
+
+_JOINED = "joined_at joined join_time join_date connect_time connected_at"
+_MOMENT = "timestamp ts datetime date event_time event_timestamp time_utc timestamp_utc"
+_ALIASES = {
+    "player_id": "user_id uid player user account_id customer_id member_id steam_id distinct_id",
+    "time": f"{_MOMENT} event_date activity_date created_at occurred_at day",
+    "event": "event_name event_type action",
+    "value": "event_value",
+    "duration": "duration_s duration_sec duration_seconds seconds session_length play_time",
+    "level": "player_level user_level lvl",
+    "amount": "price revenue value amount_usd price_usd revenue_usd usd purchase_amount",
+    "transaction_id": "order_id txn_id tx_id payment_id purchase_id receipt_id transaction",
+    "currency": "currency_code",
+    "match_id": "match lobby_id round_id battle_id",
+    "server_id": "server server_name",
+    "team": "team_id team_name side",
+    "is_bot": "bot",
+    "is_spectator": "spectator",
+    "first_paid_at": "first_purchase_at first_purchase_date first_payment_at first_payment_date",
+    "guild_id": "guild clan_id clan alliance_id",
+    "left_at": "left leave_time left_time leave_date disconnect_time disconnected_at",
+    "friend_id": "friend friend_user_id friend_player_id",
+}
+_TIME_ALIASES = {
+    "payments": f"{_ALIASES['time']} paid_at purchased_at purchase_time purchase_date",
+    "matches": f"{_ALIASES['time']} {_JOINED} started_at start_time match_time match_date",
+    "players": f"{_MOMENT} updated_at valid_from as_of snapshot_date",
+    "guilds": f"{_MOMENT} {_JOINED} created_at since",
+    "friends": f"{_MOMENT} created_at since",
+}
+_ROW_NUMBER = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+|__unnamed__\d+")
+_OWN_IDS = {("players", "player_id", "id"), ("", "player_id", "id")}
+_REPEAT = re.compile(r" \(column \d+\)$")
+
+
+@dataclass(frozen=True)
+class Target:
+    """The table that a file's columns are read into."""
+
+    table: str
+    schema: TableSchema
+    source: Source
+
+    @classmethod
+    def of(cls, table: str, source: Source) -> "Target":
+        return cls(table, TABLES[table], source)
+
+    def mapping(self, columns: Sequence[str]) -> dict[str, tuple[str, ...]]:
+        """The column of each field and attribute that has one; several are to be joined."""
+        found = self._asked_for(columns)
+        for fits in (self._is_own_name, self._is_alias):
+            for name in self._open_fields(found):
+                taken = {column for used in found.values() for column in used}
+                fitting = [column for column in columns if fits(name, column)]
+                if fitting := [column for column in fitting if column not in taken]:
+                    found[name] = (_only(name, fitting),)
+        if self.schema.keeps_attributes:
+            for column in self.unused(columns, found):
+                name = column.lower()
+                if name not in (*self.schema.fields, *self.source.map, *self.source.set):
+                    found[name] = (_only(name, [column, *found.get(name, ())]),)
+        return found
+
+    def unused(self, columns: Sequence[str], mapping: dict[str, tuple[str, ...]]) -> list[str]:
+        taken = {column for used in mapping.values() for column in used}
+        named = [name for name in columns if not _ROW_NUMBER.fullmatch(_plain(name).lower())]
+        return [name for name in named if name not in taken]
+
+    def lacking(self, columns: Sequence[str]) -> list[str]:
+        """The required fields that no column could give."""
+        given = {*self._asked_for(columns), *self.source.set}
+        return [
+            name
+            for name in self.schema.required
+            if name not in given
+            and not any(self._is_own_name(name, c) or self._is_alias(name, c) for c in columns)
+        ]
+
+    def require(self, columns: Sequence[str], mapping: dict[str, tuple[str, ...]]) -> None:
+        for name in self.schema.required:
+            if name not in mapping and name not in self.source.set:
+                wanted = self.source.map.get(name)
+                raise UnreadableError(
+                    f"no column {f'is named {wanted}' if wanted else f'gives {name}'}. "
+                    f"The columns are: {listed(columns)}. Name it with --map {name}=COLUMN, or "
+                    "name all columns with --columns if there is no header."
+                )
+
+    def accepts(self, name: str) -> bool:
+        """Whether a name in --map or --set concerns this table, and not another in its folder."""
+        is_foreign = name in _ALIASES and name != "level" and not self.source.table
+        return name in self.schema.fields or (self.schema.keeps_attributes and not is_foreign)
+
+    def unmatched(self, columns: Sequence[str]) -> list[str]:
+        """The fields whose column in --map is not among these."""
+        found = self._asked_for(columns)
+        asked = [name for name, wanted in self.source.map.items() if wanted and self.accepts(name)]
+        return [name for name in asked if columns and name not in found]
+
+    def _asked_for(self, columns: Sequence[str]) -> dict[str, tuple[str, ...]]:
+        found = {}
+        for name, wanted in self.source.map.items():
+            if wanted and self.accepts(name):
+                joined = [_named(part, columns) for part in wanted.split("+")]
+                if whole := _named(wanted, columns):
+                    found[name] = (_only(name, whole),)
+                elif all(joined):
+                    found[name] = tuple(_only(name, fitting) for fitting in joined)
+        return found
+
+    def _open_fields(self, found: dict[str, tuple[str, ...]]) -> list[str]:
+        closed = {*found, *self.source.set, *(k for k, v in self.source.map.items() if not v)}
+        return [name for name in self.schema.fields if name not in closed]
+
+    def _is_own_name(self, name: str, column: str) -> bool:
+        return _key(column) == _key(name)
+
+    def _is_alias(self, name: str, column: str) -> bool:
+        aliases = _TIME_ALIASES.get(self.table) if name == "time" else None
+        known = (aliases or _ALIASES.get(name, "")).replace("_", "").split()
+        return _key(column) in known or (self.table, name, _key(column)) in _OWN_IDS
+
+
+def check_field_names(source: Source, tables: Collection[str]) -> None:
+    """Refuse a field in --map or --set that none of a source's tables has."""
+    known = [name for table in sorted(tables) for name in TABLES[table].fields]
+    known += ["left_at"] if "matches" in tables else []
+    if "players" not in tables and source.format != "ga4":
+        for name in sorted({*source.map, *source.set} - set(known)):
+            raise UsageError(
+                f"{name} is not a field of {' or '.join(sorted(tables))}. The field comes first, as "
+                f"in --map player_id=COLUMN, and is one of {', '.join(dict.fromkeys(known))}."
+            )
+
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """Trimmed, and made distinct in a way that still shows a repeated name as ambiguous."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = cell.replace("\ufeff", "").strip()
+        names[f"{name} (column {position})" if name in names else name] = None
+    return list(names)
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(shortened(name) for name in names[:most] if name)
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _plain(column: str) -> str:
+    return _REPEAT.sub("", column)
+
+
+def _key(column: str) -> str:
+    return re.sub(r"[\W_]+", "", _plain(column).casefold())
+
+
+def _named(wanted: str, columns: Sequence[str]) -> list[str]:
+    exact = [column for column in columns if wanted.strip() in (column, _plain(column))]
+    return exact or [column for column in columns if _key(column) == _key(wanted) != ""]
+
+
+def _only(name: str, fitting: Sequence[str]) -> str:
+    if len(fitting) > 1:
+        raise UnreadableError(
+            f"{name} could be any of the columns {listed(fitting)}. Choose with "
+            f"--map {name}=COLUMN, or rename a column that is there twice."
+        )
+    return fitting[0]

@@ -1,0 +1,63 @@
+"""Small files that are read whole and never stored, such as an opt-out list."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import polars as pl
+
+from gamepay_cli.errors import DataError
+from gamepay_cli.readers.conventions import ADVICE
+from gamepay_cli.readers.discovery import InputFile, filesystem
+from gamepay_cli.readers.mapping import Target
+from gamepay_cli.readers.partitions import Partition, Reading, plan
+from gamepay_cli.readers.source import Source
+from gamepay_cli.schemas import TableSchema
+
+
+def read_side_file(
+    path: str,
+    required: Mapping[str, pl.DataType],
+    optional: Mapping[str, pl.DataType] | None = None,
+    map: Mapping[str, str] | None = None,
+    timezone: str = "UTC",
+    encoding: str = "utf-8",
+) -> pl.DataFrame:
+    """The named fields, in any format and dialect that `ingest` reads. Any bad row is an error.
+
+    Where one field is required, the file may be a bare list of its values, with no header.
+    """
+    source = Source(path, map=map or {}, timezone=timezone, encoding=encoding)
+    if not filesystem(path).isfile(path):
+        raise DataError(f"{path}: no such file. Check the path.")
+    file = InputFile(path, path, filesystem(path).size(path), "", "", source)
+    target = Target("", TableSchema(required, optional or {}), source)
+    partitions = plan(file, target)
+    first = partitions[0]
+    if first.kind != "parquet":
+        partitions = [replace(first, span=None)]
+    header = first.header
+    is_bare = header and len(header.names) == len(required) == 1 and target.lacking(header.names)
+    if header and is_bare and not source.map:
+        bare = replace(header, names=list(required), lines=0)
+        partitions = [replace(first, header=bare, span=None)]
+    return pl.concat([target.schema.empty(), *(_rows(one) for one in partitions)])
+
+
+def _rows(partition: Partition) -> pl.DataFrame:
+    reading, frames = Reading(partition), [partition.target.schema.empty()]
+    for _, rows, faults in reading:
+        if faults.height:
+            raise DataError(partition.describe(faults))
+        frames.append(rows)
+    conventions = reading.findings.conventions
+    if not conventions.agrees_with(conventions.settled):
+        return _rows(replace(partition, settled=conventions.settled))
+    for name, (line, column, value) in conventions.doubts.items():
+        if name not in conventions.settled:
+            cause = ADVICE[name].partition(". ")[0]
+            advice = "Write dates like 2025-03-01 and numbers like 1234.5."
+            raise DataError(f"{partition.place(line, column)}: {value!r} {cause}. {advice}")
+    for name in partition.target.unmatched(list(reading.findings.columns)):
+        wanted = partition.target.source.map[name]
+        raise DataError(f"{partition.place(None)}: no column is named {wanted}. Check --map.")
+    return pl.concat(frames)

@@ -1,0 +1,67 @@
+"""Where some exports are, and how to read them."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from gamepay_cli.errors import UsageError
+from gamepay_cli.schemas import TABLES
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, folder, glob or `-`. The other fields are the flags of `gamepay ingest`."""
+
+    path: str
+    table: str | None = None
+    map: Mapping[str, str] = field(default_factory=dict)
+    set: Mapping[str, str] = field(default_factory=dict)
+    format: str | None = None
+    columns: Sequence[str] = ()
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    null: Sequence[str] = ()
+    decimal: str | None = None
+    timezone: str = "UTC"
+    date_order: str | None = None
+    time_format: str | None = None
+    dst: str | None = None
+    amount_scale: float = 1.0
+    rate: Mapping[str, float] = field(default_factory=dict)
+    server_id: str | None = None
+    max_bad_rows: int = 0
+    reload: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.table not in (None, *TABLES):
+            raise UsageError(f"--table must be one of {', '.join(TABLES)}, not {self.table!r}.")
+        if not all(0 < number < math.inf for number in (self.amount_scale, *self.rate.values())):
+            raise UsageError("--amount-scale and --rate take numbers above 0.")
+        if self.delimiter and (len(self.delimiter.encode()) > 1 or self.delimiter in '"\r\n'):
+            raise UsageError("--delimiter takes one plain character, or `tab`.")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, UnicodeError):
+            raise UsageError(f"--encoding {self.encoding} is unknown. Try cp1252.") from None
+        try:
+            pl.Series(dtype=pl.Datetime).dt.replace_time_zone(self.timezone or "?")
+        except pl.exceptions.PolarsError:
+            raise UsageError(
+                f"--timezone {self.timezone} is unknown. Use a name such as Europe/Berlin."
+            ) from None
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with any option that changes what is read from a file."""
+        plain = vars(Source(self.path, max_bad_rows=self.max_bad_rows))
+        chosen = {name: value for name, value in vars(self).items() if value != plain[name]}
+        return short_hash(json.dumps(chosen, sort_keys=True))
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

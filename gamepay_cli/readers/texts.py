@@ -1,0 +1,72 @@
+"""Ids, names and flags, from cells of any type."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from gamepay_cli.readers.batch import Cells
+
+NULLS = ("NA", "N/A", "NULL", "null", "NaN", "\\N", "#N/A", "<NA>")
+"""What text files write for a missing value."""
+NO_VALUE = (*NULLS, "nan", "NAN", "Null", "None", "none", "NaT", "n/a", "na", "nil", "-")
+"""The same in a column of numbers, times or flags, where it cannot be somebody's name."""
+
+_TRUE = ["true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"]
+_FALSE = ["false", "f", "no", "n", "0", "0.0", "falsch", "faux"]
+_FLOAT = r"^-?[0-9]+(?:[.,]0+|(?:[.,][0-9]+)?[eE]\+[0-9]+|[.,][0-9]+[eE][0-9]+)$"
+_ROUNDED = (
+    "is an id that was saved as a floating-point number and has lost digits. "
+    "Export the column again as text"
+)
+
+
+def as_text(values: pl.Series, nulls: Sequence[str] = ()) -> pl.Series:
+    """Trimmed text, null where there is none."""
+    if values.dtype == pl.Binary:
+        values = _from_bytes(values)
+    elif values.dtype.is_float():
+        values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif values.dtype == pl.Duration:
+        values = values.dt.total_microseconds() / 1e6
+    text = values.cast(pl.String).str.strip_chars()
+    is_missing = text.is_in(["", *nulls])
+    return text.set(is_missing, None) if is_missing.any() else text
+
+
+def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
+    """Text as it stands, except that a whole number saved as a float is spelled as digits."""
+    text = as_text(cells.values, nulls)
+    if cells.values.dtype.is_integer():
+        return text
+    is_float = text.str.contains(_FLOAT).fill_null(False)
+    if cells.values.dtype.is_float():
+        number = cells.values.fill_nan(None)
+        is_rounded = number.abs() >= 2 ** (24 if number.dtype == pl.Float32 else 53)
+    elif is_float.any():
+        number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+        is_rounded = is_float & ~_is_exact(text, number)
+    else:
+        return text
+    cells.reject(is_rounded, _ROUNDED)
+    return number.cast(pl.Int64, strict=False).cast(pl.String).zip_with(is_float, text)
+
+
+def parse_flags(cells: Cells, nulls: Sequence[str]) -> pl.Series:
+    text = as_text(cells.values, (*NO_VALUE, *nulls)).str.to_lowercase()
+    cells.reject(~text.is_in(_TRUE + _FALSE), "is not true or false. Use those, or 1 and 0")
+    return text.is_in(_TRUE)
+
+
+def _is_exact(text: pl.Series, number: pl.Series) -> pl.Series:
+    """R writes 300000 as 3e+05, only where that is exact and shorter. Spreadsheets round."""
+    digits = number.cast(pl.Int64, strict=False).cast(pl.String).str.len_bytes()
+    is_from_r = text.str.contains("e+", literal=True) & (text.str.len_bytes() < digits)
+    is_plain = ~text.str.contains("[eE]")
+    return (is_plain & (number.abs() < 2**53)) | (is_from_r & (number.abs() < 1e15))
+
+
+def _from_bytes(values: pl.Series) -> pl.Series:
+    try:
+        return values.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        return values.bin.encode("hex")
