@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _TABLES = ("events", "payments", "matches", "players", "guilds", "friends")
 _FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "xlsx", "ga4", "source-log", "presence")
-_SPELLINGS = {
+_SPELLINGS: dict[str, dict[str, Any]] = {
     "delimiter": {"tab": "\t", "\\t": "\t"},
     "decimal": {".": "point", ",": "comma"},
     "amount_scale": {"cents": 0.01, "micros": 1e-6},

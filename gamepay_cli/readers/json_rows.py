@@ -69,10 +69,8 @@ def is_json_lines(head: str) -> bool:
 
 def read_json_lines(stream: Stream, span: range | None) -> Iterator[Batch]:
     for before, block in stream.blocks(span):
-        rows, line = _Rows(), before
-        for line, text in enumerate(
-            decoded(block, before).removesuffix("\n").split("\n"), line + 1
-        ):
+        rows, lines = _Rows(), decoded(block, before).removesuffix("\n").split("\n")
+        for line, text in enumerate(lines, before + 1):
             try:
                 if text.strip():
                     rows.add(_DECODER.decode(text), line)
@@ -80,7 +78,7 @@ def read_json_lines(stream: Stream, span: range | None) -> Iterator[Batch]:
                 rows.unreadable.append((line, _BROKEN))
             except RecursionError:
                 raise too_deep(line) from None
-        yield rows.batch(line)
+        yield rows.batch(before + len(lines))
 
 
 def read_json_document(stream: Stream) -> Iterator[Batch]:

@@ -108,7 +108,7 @@ class Target:
         return [name for name in asked if columns and name not in found]
 
     def _asked_for(self, columns: Sequence[str]) -> dict[str, tuple[str, ...]]:
-        found = {}
+        found: dict[str, tuple[str, ...]] = {}
         for name, wanted in self.source.map.items():
             if wanted and self.accepts(name):
                 joined = [_named(part, columns) for part in wanted.split("+")]
@@ -138,8 +138,8 @@ def check_field_names(source: Source, tables: Collection[str]) -> None:
     if "players" not in tables and source.format != "ga4":
         for name in sorted({*source.map, *source.set} - set(known)):
             raise UsageError(
-                f"{name} is not a field of {' or '.join(sorted(tables))}. The field comes first, as "
-                f"in --map player_id=COLUMN, and is one of {', '.join(dict.fromkeys(known))}."
+                f"{name} is not a field of {' or '.join(sorted(tables))}. The field comes first, "
+                f"as in --map player_id=COLUMN, and is one of {', '.join(dict.fromkeys(known))}."
             )
 
 

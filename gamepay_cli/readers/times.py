@@ -127,7 +127,7 @@ def _from_unix(numbers: pl.Series, unit: int | None) -> pl.Series:
     factor = (pl.lit(unit) if unit else factor).cast(pl.Int64)
     if numbers.dtype.is_integer():
         number = number.cast(pl.Int64, strict=False)
-    micro = pl.when(size * factor < 2.5e17).then((number * factor).round())
+    micro: pl.Expr = pl.when(size * factor < 2.5e17).then((number * factor).round())
     if not unit:
         micro = pl.when(size >= 1e17).then(number // 1000).otherwise(micro)
     return numbers.to_frame().select(micro.cast(pl.Int64, strict=False).cast(TIME)).to_series()

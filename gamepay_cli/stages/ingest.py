@@ -33,7 +33,7 @@ def run(job: Job, sources: Sequence[Source], dry_run: bool = False) -> dict[str,
     """Load the files that are new or have changed: all of them, or on any failure none."""
     with ExitStack() as stack:
         changes = None if dry_run else stack.enter_context(job.workspace.transaction())
-        staging = changes and changes.staging
+        staging = changes.staging if changes else None
         files, skipped = _gather(sources, job.workspace.storage, staging, stack)
         ledger = Ledger(job.workspace, job.runner, [file.address for file in files if file.stamp])
         changed = [file for file in files if job.force or not ledger.is_loaded(file)]

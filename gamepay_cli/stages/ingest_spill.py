@@ -128,10 +128,10 @@ def _by_day(
     days = rows["time"].to_physical() // _DAY
     if days.is_sorted() and not days.has_nulls():
         lengths = days.rle().struct["len"]
-        groups = map(rows.slice, lengths.cum_sum() - lengths, lengths)
+        groups = list(map(rows.slice, lengths.cum_sum() - lengths, lengths))
     else:
         keyed = rows.with_columns(days.alias("DAY"))
-        groups = iter(keyed.partition_by("DAY", include_key=False))
+        groups = keyed.partition_by("DAY", include_key=False)
     for group in groups:
         times = group["time"].to_physical().to_numpy()
         if group["time"].has_nulls():
