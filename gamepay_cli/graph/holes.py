@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.csr import Array, Graph, Rows
-from gamepay_cli.graph.lanes import LANES, aligned_zeros, raise_lanes
 from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
+from gamepay_cli.lanes import LANES, aligned_floats, load, maximum, spread, store
 
 ALPHA = 0.3
 BETAS = (0.0, 0.17, 0.25, 0.29, 0.30, 0.35)
@@ -36,7 +36,9 @@ def hole_scores(
     """
     ranks, labels = graph.per_node(ranks, np.float64), graph.per_node(labels, np.int32)
     size = graph.node_count
-    importance, offers = (aligned_zeros(size, community_count) for _ in range(2))
+    importance = np.zeros((size, community_count), np.float32)
+    offers = aligned_floats((size, -(-community_count // LANES) * LANES))
+    offers.fill(0)
     is_member = (labels >= 0) & (labels < community_count)
     importance[is_member, labels[is_member]] = ranks[is_member] / ranks.max(initial=0)
     scores = np.zeros(size)
@@ -48,12 +50,18 @@ def hole_scores(
 @kernel
 def _take_offers(rows: Rows, offers: Array, importance: Array, start: int, stop: int) -> None:
     offsets, neighbors, _ = rows
-    width, last = offers.shape[1], np.uint64(len(neighbors) - 1)
+    lines, last = offers.shape[1] // LANES, np.uint64(len(neighbors) - 1)
+    offered = np.empty(offers.shape[1], np.float32)
     for node in range(start, stop):
-        for lane in range(0, width, LANES):
+        for line in range(lines):
+            best = spread(np.float32(0))
             for edge in range(offsets[node], offsets[node + 1]):
-                prefetch(offers, neighbors[min(edge + np.uint64(_AHEAD), last)] * width + lane)
-                raise_lanes(importance, node * width + lane, offers, neighbors[edge] * width + lane)
+                ahead = neighbors[min(edge + np.uint64(_AHEAD), last)]
+                prefetch(offers, (ahead * lines + line) * LANES)
+                best = maximum(best, load(offers, neighbors[edge] * lines + line))
+            store(offered, line, best)
+        for community in range(importance.shape[1]):
+            importance[node, community] = max(importance[node, community], offered[community])
 
 
 @kernel

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from gamepay_cli.graph.buckets import buckets
 from gamepay_cli.graph.build import renumbered, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
-from gamepay_cli.graph.lanes import LANES, add_known_lanes, aligned_zeros
 from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
+from gamepay_cli.lanes import LANES, aligned_floats, load, spread, store, where_known
 
 _AHEAD = 32
 
@@ -113,8 +113,8 @@ def tie_means(graph: Graph, values: NDArray[np.float32]) -> NDArray[np.float32]:
     NaN values are skipped, and the mean is NaN where no neighbour has a value.
     """
     size, columns = graph.node_count, values.shape[1]
-    padded = aligned_zeros(size, columns)
-    padded[:, :columns] = graph.per_node(values, np.float32)
+    padded = aligned_floats((size, -(-columns // LANES) * LANES))
+    padded[:, :columns], padded[:, columns:] = graph.per_node(values, np.float32), 0
     logs = np.log1p(np.arange(MAX_WEIGHT + 1)).astype(np.float32)
     means = np.empty((size, columns), np.float32)
     in_parallel(partial(_tie_means, graph.rows, logs, padded, means), size)
@@ -124,15 +124,19 @@ def tie_means(graph: Graph, values: NDArray[np.float32]) -> NDArray[np.float32]:
 @kernel
 def _tie_means(rows: Rows, logs: Array, values: Array, means: Array, start: int, stop: int) -> None:
     offsets, neighbors, weights = rows
-    width, last = values.shape[1], np.uint64(len(neighbors) - 1)
-    sums = np.empty(2 * width, np.float32)
+    lines, last = values.shape[1] // LANES, np.uint64(len(neighbors) - 1)
+    sums, totals = np.empty(values.shape[1], np.float32), np.empty(values.shape[1], np.float32)
     for node in range(start, stop):
-        sums[:] = 0
-        for lane in range(0, width, LANES):
+        for line in range(lines):
+            weighted = total = spread(np.float32(0))
             for edge in range(offsets[node], offsets[node + 1]):
-                prefetch(values, neighbors[min(edge + np.uint64(_AHEAD), last)] * width + lane)
-                row, weight = neighbors[edge] * width, logs[weights[edge]]
-                add_known_lanes(sums, 2 * lane, values, row + lane, weight)
+                ahead = neighbors[min(edge + np.uint64(_AHEAD), last)]
+                prefetch(values, (ahead * lines + line) * LANES)
+                theirs = load(values, neighbors[edge] * lines + line)
+                weight = spread(logs[weights[edge]])
+                weighted = weighted + where_known(theirs, weight * theirs)
+                total = total + where_known(theirs, weight)
+            store(sums, line, weighted)
+            store(totals, line, total)
         for column in range(means.shape[1]):
-            place = column + column // LANES * LANES
-            means[node, column] = sums[place] / sums[place + LANES]
+            means[node, column] = sums[column] / totals[column]

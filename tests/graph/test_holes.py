@@ -46,3 +46,9 @@ def test_the_bridge_between_three_triangles_scores_highest():
     scores = hole_scores(graph, pagerank(graph), labels, 8)
     assert scores[0] > scores[1:].max()
     assert scores[10] == 0
+
+
+def test_communities_past_the_sixteenth_count_like_any_other():
+    graph = clustered(200, 10)
+    ranks, labels = pagerank(graph), np.arange(200) % 20
+    assert np.array_equal(*(hole_scores(graph, ranks, each, 20) for each in (labels, 19 - labels)))
