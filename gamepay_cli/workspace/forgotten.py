@@ -13,6 +13,7 @@ from gamepay_cli.workspace.transaction import Transaction
 
 FORGOTTEN = "forgotten.json"
 ID_COLUMNS = ("player_id", "friend_id")
+_REFERENCE = re.compile(r"referr|invit|recruit|mentor|(player|user|account)[ _]?id$", re.IGNORECASE)
 
 # An id inside other text is a whole field of a row, a quoted string, or a word.
 _BOUNDARIES = tuple(
@@ -56,11 +57,18 @@ class Forgotten:
         return ids.is_in([x for x in suspects if self._digest(x) in self.digests]).fill_null(False)
 
     def drop(self, frame: pl.DataFrame, columns: Iterable[str] = ID_COLUMNS) -> pl.DataFrame:
-        """The rows that name no forgotten player in any of these columns that the frame has."""
-        for name in columns if self else ():
+        """The rows that name no forgotten player in any of these columns that the frame has.
+
+        In an attribute that points to another player, such as `invited_by`, the value goes.
+        """
+        if not self:
+            return frame
+        for name in columns:
             if name in frame.columns and (found := self.holds(frame[name])).any():
                 frame = frame.filter(~found)
-        return frame
+        texts = (x for x in frame if x.dtype == pl.String and x.name not in ID_COLUMNS)
+        references = [text for text in texts if _REFERENCE.search(text.name)]
+        return frame.with_columns(text.set(self.holds(text), None) for text in references)
 
     def mentions(self, text: str) -> bool:
         """Whether free text, such as a row that could not be parsed, holds a forgotten id."""

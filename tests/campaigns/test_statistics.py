@@ -38,8 +38,8 @@ def test_players_in_both_groups_add_no_noise_to_the_difference():
     paid = (place < 60) | ((place >= 1000) & (place < 1300)) | (place >= 2960)
     effect = Comparison(paid * 1.0, place < 2000, place >= 1000, place).rate_difference()
     assert effect.estimate == pytest.approx(20 / 2000)
-    mcnemar = stats.chi2.sf((60 - 40) ** 2 / (60 + 40), 1)
-    assert effect.p_value == pytest.approx(mcnemar, rel=0.05)
+    unshared = stats.chi2_contingency([[60, 940], [40, 960]], correction=False).pvalue
+    assert effect.p_value == pytest.approx(unshared, rel=0.01)
 
 
 def test_copies_of_a_player_in_one_cluster_add_no_evidence():

@@ -1,0 +1,45 @@
+"""Flags and types that the campaign commands and `forget` share."""
+
+import math
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+
+
+class Fraction(click.FloatRange):
+    """A number in a range, which may be written as a percentage."""
+
+    name = "share"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        text = str(value).strip()
+        number = click.FLOAT.convert(text.removesuffix("%"), param, ctx)
+        if math.isnan(number):
+            self.fail(f"{text} is not a number.", param, ctx)
+        return super().convert(number / 100 if text.endswith("%") else number, param, ctx)
+
+
+def pairs(context: click.Context, flag: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """The callback of a repeatable NAME=VALUE flag."""
+    parts = [value.partition("=") for value in values]
+    for name, sign, value in parts:
+        if not (name and value):
+            raise click.BadParameter(f"write {flag.metavar}, not {name + sign + value!r}.")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+file_columns = options.stacked(
+    options.option(
+        "--map",
+        multiple=True,
+        metavar="FIELD=COLUMN",
+        callback=pairs,
+        help="Where a field is in the files; repeatable.",
+    ),
+    options.option("--encoding", default="utf-8", show_default=True, help="The files' encoding."),
+)
+timezone = options.option(
+    "--timezone", default="UTC", show_default=True, help="The zone of times that state none."
+)

@@ -1,0 +1,120 @@
+"""gamepay campaign readout"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import campaign_options, options
+from gamepay_cli.cli.terminal import Terminal, percent, say, table
+
+Row = Mapping[str, Any]
+Column = list[tuple[str, Any]]
+_GROUPS_ACROSS = 3
+
+
+@click.command(short_help="Say whether a campaign worked.")
+@click.argument("name")
+@options.option("--reads", multiple=True, metavar="FILE", help="Who read the message; repeatable.")
+@options.option("--clicks", multiple=True, metavar="FILE", help="Who clicked it; repeatable.")
+@options.option(
+    "--baseline",
+    metavar="GROUP",
+    help="What Lift_Ratio is measured against. [default: prior, control or the first]",
+)
+@options.option(
+    "--horizon",
+    type=click.IntRange(1, 3650),
+    metavar="DAYS",
+    help="Days from a player's start in which payments count. [default: the campaign's]",
+)
+@options.option("--as-of", type=options.Day(), help="Count only what happened before this date.")
+@campaign_options.file_columns
+@campaign_options.timezone
+@options.wait
+@options.threads
+@options.common
+def command(terminal: Terminal, name: str, baseline: str | None, **arguments: Any) -> None:
+    """Example: gamepay campaign readout spring --clicks clicks.csv
+
+    Compares the groups with each other and with the holdout, in new payers and in revenue. A read
+    or click log has player_id, and may have time and campaign.
+    """
+    from gamepay_cli.stages import campaign_readout
+    from gamepay_cli.stages.job import open_job
+
+    paths = {"read": arguments.pop("reads"), "clicked": arguments.pop("clicks")}
+    reading = {key: arguments.pop(key) for key in ("map", "timezone", "encoding")}
+    logs = campaign_readout.ResponseLogs(paths, **reading)
+    with open_job(**arguments) as job:
+        result = campaign_readout.run(job, name, logs, baseline)
+    terminal.show(result, _render)
+
+
+def _render(result: Row) -> None:
+    starts = " to ".join(dict.fromkeys([result["first_start"], result["last_start"]]))
+    window = f"for {result['horizon']} days" if result["horizon"] else "with no time limit"
+    say(f"Campaign {result['campaign']}: {result['players']:,} players from {starts}.")
+    say(f"Payments count {window}, and are loaded up to the start of {result['data_end']}.")
+    against = result["baseline"]
+    _across("got the offer", result["groups"], lambda row: _group_column(row, against))
+    _across("against the holdout", result["holdout"][:1], _holdout_column)
+    _across("within each group", result["holdout"][1:], _holdout_column)
+    say()
+    for sentence in result["findings"]:
+        say(sentence)
+    check = result["ratio_check"]
+    if check and check["passed"]:
+        say(f"The sizes fit the planned ratio (p = {check['p_value']:.2g}).")
+    if result["enough_time"]:
+        say(f"Enough time has passed: all players have had {result['days_needed']} days.")
+    say("Next: gamepay report")
+
+
+def _across(title: str, rows: Sequence[Row], column: Callable[[Row], Column]) -> None:
+    """Groups side by side, as in the paper, leaving out lines that are empty for all."""
+    for start in range(0, len(rows), _GROUPS_ACROSS):
+        shown = rows[start : start + _GROUPS_ACROSS]
+        cells = zip(*map(column, shown), strict=True)
+        lines = ([line[0][0], *(value for _, value in line)] for line in cells)
+        say()
+        table(
+            [title, *(row["group"] for row in shown)],
+            (line for line in lines if any(cell not in (None, "-") for cell in line[1:])),
+        )
+
+
+def _group_column(row: Row, against: str) -> Column:
+    return [
+        ("players", row["size"]),
+        ("read rate", percent(row["read_rate"], 2)),
+        ("click rate", percent(row["click_rate"], 2)),
+        ("new payers", row["new_payers"]),
+        ("conversion rate", percent(row["conversion_rate"], 2)),
+        *_estimate("Lift_Ratio", row["lift_ratio"], "+.1%"),
+        ("revenue", f"{row['revenue']:,.2f}"),
+        ("revenue per player", f"{row['revenue_per_player']:,.2f}"),
+        *_estimate(f"  against {against}", row["revenue_difference"], "+,.2f"),
+    ]
+
+
+def _holdout_column(row: Row) -> Column:
+    held_out = row["held_out"]
+    return [
+        ("held out", held_out["size"]),
+        ("  conversion rate", percent(held_out["conversion_rate"], 2)),
+        ("  revenue per player", f"{held_out['revenue_per_player']:,.2f}"),
+        *_estimate("lift in conversion", row["lift"], "+.1%"),
+        *_estimate("gain per player", row["revenue_difference"], "+,.2f"),
+    ]
+
+
+def _estimate(label: str, estimate: Row | None, style: str) -> Column:
+    keys = "estimate", "low", "high", "p_value"
+    value, low, high, p_value = ((estimate or {}).get(key) for key in keys)
+    bounds = ("inf" if bound is None else format(bound, style) for bound in (low, high))
+    return [
+        (label, None if value is None else format(value, style)),
+        ("  95% interval", None if low is None else " to ".join(bounds)),
+        ("  p-value", None if p_value is None else f"{p_value:.2g}"),
+    ]

@@ -1,0 +1,158 @@
+"""`campaign readout`: a campaign's groups against the payments, reads and clicks that followed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+
+from gamepay_cli.campaigns import gates
+from gamepay_cli.campaigns.findings import findings
+from gamepay_cli.campaigns.outcomes import first_entries, player_outcomes
+from gamepay_cli.campaigns.readout import Readout
+from gamepay_cli.campaigns.selection import NO_SOCIAL, PRIOR
+from gamepay_cli.errors import DataError, UsageError
+from gamepay_cli.periods import midnight, span_of
+from gamepay_cli.progress import log
+from gamepay_cli.readers.side_files import read_side_file
+from gamepay_cli.schemas import TEXT, TIME
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages.campaign_rounds import is_imported, read_members, require_rounds
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.contacts import read_contacts
+from gamepay_cli.workspace.manifests import Recipe, Stored
+from gamepay_cli.workspace.tables import Tables
+
+_BASELINES = (PRIOR, "control", NO_SOCIAL)
+
+
+@dataclass(frozen=True)
+class ResponseLogs:
+    """Files of `player_id`, and optionally `time` and `campaign`, under "read" and "clicked"."""
+
+    paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    map: Mapping[str, str] = field(default_factory=dict)
+    timezone: str = "UTC"
+    encoding: str = "utf-8"
+
+
+def run(job: Job, name: str, logs: ResponseLogs, baseline: str | None = None) -> dict[str, Any]:
+    rounds = require_rounds(job.workspace, name)
+    horizon = job.given.get("horizon", rounds[-1].recipe.settings["horizon"])
+    days_needed = horizon or Settings().horizon
+    players = _outcomes(job, name, first_entries(read_members(rounds)), logs, horizon)
+    readout = Readout(players)
+    baseline = _baseline(list(readout.offered), baseline)
+    result = {
+        "campaign": name,
+        "rounds": len(rounds),
+        "players": players.height,
+        "units": players["unit"].n_unique(),
+        "already_paying": int(players["paid_before"].sum()),
+        "horizon": horizon,
+        **_timing(players["start"], _data_end(job.workspace.tables, job.as_of), days_needed),
+        **_other_contacts(job, name, players, days_needed),
+        "baseline": baseline,
+        "groups": readout.groups(baseline),
+        "holdout": readout.holdout(),
+        "ratio_check": _ratio_check(readout, rounds[-1]),
+    }
+    inputs = {"payments": job.workspace.tables.fingerprint("payments", end=job.as_of)}
+    inputs |= {round_.recipe.name: round_.recipe.fingerprint for round_ in rounds}
+    settings = {"horizon": horizon, "baseline": baseline, "as_of": job.as_of}
+    command = f"gamepay campaign readout {name}"
+    recipe = Recipe(f"campaigns/{name}/readout", command, settings, inputs)
+    return job.workspace.save(recipe, {**result, "findings": findings(result)}, {}).summary
+
+
+def _outcomes(
+    job: Job, name: str, members: pl.DataFrame, logs: ResponseLogs, horizon: int | None
+) -> pl.DataFrame:
+    tables = job.workspace.tables
+    if members.is_empty():
+        raise DataError(f"Campaign {name} has no players, so there is nothing to read out.")
+    if not tables.parts("payments", end=job.as_of):
+        raise DataError(
+            f"{job.workspace.storage.address} holds no payments to read {name} out against. "
+            "Load them with `gamepay ingest FILE --table payments`."
+        )
+    stated = tables.read("players", columns=["player_id", "first_paid_at"]).drop_nulls()
+    responses = {
+        kind: pl.concat(_read_log(path, name, logs, members, job.as_of) for path in paths)
+        for kind, paths in logs.paths.items()
+        if paths
+    }
+    payments = tables.read("payments", end=job.as_of)
+    if not payments["player_id"].is_in(members["player_id"].implode()).any():
+        log.warning("No player of %s has any payment. Do both files use the same ids?", name)
+    return player_outcomes(
+        members, payments, stated.group_by("player_id").min(), responses, horizon
+    )
+
+
+def _read_log(
+    path: str, name: str, logs: ResponseLogs, members: pl.DataFrame, as_of: date | None
+) -> pl.DataFrame:
+    optional = {"time": TIME, "campaign": TEXT}
+    rows = read_side_file(
+        path, {"player_id": TEXT}, optional, logs.map, logs.timezone, logs.encoding
+    )
+    own = rows.filter(pl.col("campaign").fill_null(name) == name)
+    own = own.join(members, on="player_id", how="semi").select("player_id", "time")
+    if rows.height and own.is_empty():
+        log.warning("No row of %s is of campaign %s and one of its players.", path, name)
+    return own.filter((pl.col("time") < midnight(as_of)).fill_null(True)) if as_of else own
+
+
+def _baseline(groups: Sequence[str], wanted: str | None) -> str | None:
+    if wanted is not None and wanted not in groups:
+        raise UsageError(
+            f"--baseline: no group {wanted!r} got the offer. Choose from {', '.join(groups)}."
+        )
+    usual = [group for name in _BASELINES for group in groups if group.lower() == name]
+    return wanted or ([*usual, *groups][0] if len(groups) > 1 else None)
+
+
+def _data_end(tables: Tables, as_of: date | None) -> date:
+    """The day after the last whose payments are in. A quiet day counts if the game was played."""
+    payments = tables.rows_per_day("payments")
+    end = span_of(payments).end
+    if tables.rows_per_day("events", "matches"):
+        played = tables.span().end
+        end = end if gates.payments_stopped(payments, played, None) else max(end, played)
+    return min(end, as_of or end)
+
+
+def _timing(starts: pl.Series, data_end: date, days: int) -> dict[str, Any]:
+    last_days = (starts + timedelta(days, microseconds=-1)).dt.date()
+    waiting = int((last_days >= data_end).sum())
+    return {
+        "first_start": starts.dt.date().min(),
+        "last_start": starts.dt.date().max(),
+        "data_end": data_end,
+        "days_needed": days,
+        "ready_on": last_days.max(),
+        "players_waiting": waiting,
+        "enough_time": not waiting,
+    }
+
+
+def _other_contacts(job: Job, name: str, players: pl.DataFrame, days: int) -> dict[str, int]:
+    """How many had another campaign's offer before, and how many of the holdout had any since."""
+    offers = read_contacts(job.workspace).filter(~pl.col("held_out")).drop("held_out")
+    since = (pl.col("day") - pl.col("start").dt.date()).dt.total_days()
+    contacts = offers.join(players, on="player_id")
+    before = contacts.filter(since < 0, pl.col("campaign") != name)
+    during = contacts.filter("held_out", since.is_between(0, days, closed="left"))
+    return {
+        "contacted_before": before["player_id"].n_unique(),
+        "holdout_contacted": during["player_id"].n_unique(),
+    }
+
+
+def _ratio_check(readout: Readout, round_: Stored) -> dict[str, Any] | None:
+    settings = round_.recipe.settings
+    if is_imported(round_):
+        return readout.group_ratio(settings["shares"])
+    return readout.holdout_ratio(settings["holdout"]) if settings["holdout"] else None

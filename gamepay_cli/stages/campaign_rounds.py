@@ -1,0 +1,86 @@
+"""A campaign as it is stored: a round for each night's selection, or one for an import.
+
+`campaigns/NAME/ROUND/members.parquet` has a row for each player and group.
+"""
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from gamepay_cli.errors import StageError, UsageError
+from gamepay_cli.workspace.contacts import add_contacts
+from gamepay_cli.workspace.manifests import Recipe, Stored
+from gamepay_cli.workspace.workspace import Workspace
+
+IMPORTED = "imported"
+MEMBER_COLUMNS = ["player_id", "group", "held_out", "unit", "start"]
+_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
+
+
+def campaign_names(workspace: Workspace) -> list[str]:
+    return [name for name in workspace.storage.children("campaigns") if _NAME.fullmatch(name)]
+
+
+def round_name(campaign: str, round_: object) -> str:
+    return f"campaigns/{campaign}/{round_}/members"
+
+
+def find_rounds(workspace: Workspace, name: str) -> list[Stored]:
+    """A campaign's rounds, oldest first; none if the name is free."""
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            f"{name[:80]!r} cannot name a campaign. Use up to 64 letters, digits, dots, dashes and "
+            "underscores, starting with a letter or digit, such as spring-2025."
+        )
+    for other in campaign_names(workspace):
+        if other != name and other.casefold() == name.casefold():
+            raise UsageError(f"There is a campaign {other}. Write it so, or choose another name.")
+    rounds = [*workspace.dates(f"campaigns/{name}"), IMPORTED]
+    return [x for round_ in rounds if (x := workspace.stages.find(round_name(name, round_)))]
+
+
+def require_rounds(workspace: Workspace, name: str) -> list[Stored]:
+    rounds = find_rounds(workspace, name)
+    if not rounds:
+        close = difflib.get_close_matches(name, campaign_names(workspace), 1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise StageError(
+            f"{workspace.storage.address} has no campaign {name}.{hint} Start one with "
+            f"`gamepay campaign select {name} --top N` or `gamepay campaign import {name} FILE`."
+        )
+    return rounds
+
+
+def is_imported(round_: Stored) -> bool:
+    return round_.recipe.name.split("/")[-2] == IMPORTED
+
+
+def read_members(rounds: Sequence[Stored]) -> pl.DataFrame:
+    return pl.concat(round_.frame("members", MEMBER_COLUMNS) for round_ in rounds)
+
+
+def save_round(
+    workspace: Workspace, recipe: Recipe, summary: Mapping[str, Any], members: pl.DataFrame
+) -> Stored:
+    """Store a round together with its rows of the contact log. The old readout no longer holds."""
+    campaign = recipe.name.split("/")[1]
+    contacts = members.with_columns(campaign=pl.lit(campaign), day=pl.col("start").dt.date())
+    with workspace.transaction() as changes:
+        add_contacts(workspace, changes, contacts)
+        workspace.stages.remove(changes, f"campaigns/{campaign}/readout")
+        return workspace.stages.save(changes, recipe, summary, {"members": members})
+
+
+def count_members(members: pl.DataFrame) -> dict[str, Any]:
+    players = members.unique("player_id")
+    held_out = int(players["held_out"].sum())
+    return {
+        "selected": players.height,
+        "listed": players.height - held_out,
+        "held_out": held_out,
+        "units": players["unit"].n_unique(),
+        "groups": dict(members["group"].value_counts().sort("group").iter_rows()),
+    }

@@ -1,0 +1,264 @@
+"""`campaign select` on the sample game, whose logs end on 2025-03-30."""
+
+import io
+import shutil
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from gamepay_cli.stages import campaign_gates, campaign_rounds
+from gamepay_cli.workspace.contacts import read_contacts
+from gamepay_cli.workspace.workspace import Workspace
+
+TONIGHT, EARLIER = "2025-03-31", "2025-03-17"
+REPLAY = ("--as-of", EARLIER, "--waive", "backtest")
+
+
+@pytest.fixture
+def select(gamepay, sample_workspace, monkeypatch):
+    """Runs `campaign select` on the morning after the logs end."""
+    monkeypatch.setattr(campaign_gates, "today", lambda: date.fromisoformat(TONIGHT))
+    return lambda *arguments, **options: gamepay("campaign", "select", *arguments, **options)
+
+
+def stored(name):
+    return pl.read_parquet(f"gamepay-workspace/{name}.parquet")
+
+
+def ranking(as_of=TONIGHT):
+    return stored(f"snapshots/{as_of}/scores")["player_id"].to_list()
+
+
+def listed(outcome):
+    return pl.read_csv(io.StringIO(outcome.out), infer_schema=False)["player_id"].to_list()
+
+
+def write_ids(name, ids):
+    Path(name).write_text("".join(f"{x}\n" for x in ["player_id", *ids]))
+
+
+def load(gamepay, table, text):
+    Path(f"more-{table}.csv").write_text(text)
+    gamepay("ingest", f"more-{table}.csv", "--table", table)
+
+
+def test_every_format_holds_the_top_of_the_scores(select):
+    printed = select("a", "--top", 30)
+    assert listed(printed) == ranking()[:30]
+    assert printed.out.startswith("player_id,rank,probability,reasons,as_of,model,group\n")
+    assert select("a", "--top", 30, "-o", "a.csv", "-q").out == ""
+    assert Path("a.csv").read_text() == printed.out
+    select("a", "--top", 30, "-o", "a.jsonl")
+    select("a", "--top", 30, "-o", "a.parquet")
+    rows = select("a", "--top", 30, "--json").json["players"]
+    assert pl.read_ndjson("a.jsonl").to_dicts() == rows
+    assert pl.read_parquet("a.parquet").cast({"as_of": pl.String}).to_dicts() == rows
+    assert rows[0]["probability"] == stored(f"snapshots/{TONIGHT}/scores")["probability"][0]
+    assert (rows[0]["rank"], rows[0]["as_of"], rows[0]["group"]) == (1, TONIGHT, "model")
+    assert all(row["reasons"] for row in rows)
+
+
+def test_exclusions_come_before_the_top_with_their_counts(select, gamepay):
+    best = ranking()
+    first = listed(select("earlier", "--top", 5))
+    write_ids("staff.csv", [*best[5:8], "nobody"])
+    load(gamepay, "payments", f"player_id,time,amount\n{best[8]},{TONIGHT}T01:00:00Z,5\n")
+    features = stored(f"snapshots/{TONIGHT}/features")
+    adults = set(features.filter(pl.col("age") >= 18)["player_id"])
+    flags = ("--exclude", "staff.csv", "--where", "age >= 18", "--cooldown", 7)
+    result = select("a", "--top", 50, *flags, "--json").json
+    assert [row["player_id"] for row in result["players"]] == [
+        player for player in best[9:] if player in adults
+    ][:50]
+    assert result["excluded"] == {
+        "payers": 1,
+        "exclude": 3,
+        "where": len(set(best) - adults - set(best[5:9])),
+        "cooldown": len(adults & set(first)),
+        "in_holdout": 0,
+    }
+
+
+def test_where_sees_attributes_as_they_were_before_the_cutoff(select, gamepay):
+    best = ranking()[0]
+    load(gamepay, "players", f"player_id,time,age\n{best},{TONIGHT},500\n")
+    assert listed(select("a", "--top", 5, "--where", "age > 400")) == []
+
+
+def test_a_rerun_gives_the_same_list_less_those_who_left(select, gamepay):
+    write_ids("out.csv", [])
+    flags = ("a", "--top", 20, "--cooldown", 7, "--exclude", "out.csv")
+    first = listed(select(*flags))
+    select("another", "--top", 20)
+    assert listed(select(*flags)) == first
+    write_ids("out.csv", first[:1])
+    load(gamepay, "payments", f"player_id,time\n{first[1]},{TONIGHT}T01:00:00Z\n")
+    gamepay("forget", first[2])
+    assert listed(select(*flags)) == first[3:]
+
+
+def test_a_replaced_list_stays_in_the_contact_log_through_pruning(select, gamepay):
+    select("a", "--top", 10, "--cooldown", 7)
+    shorter = select("a", "--top", 4, "--cooldown", 7)
+    assert listed(shorter) == ranking()[:4]
+    assert "replaces the list" in shorter.message
+    gamepay("prune", "--keep-days", 1)
+    shutil.rmtree("gamepay-workspace/campaigns/a")
+    assert listed(select("b", "--top", 3, "--cooldown", 7)) == ranking()[10:13]
+
+
+def test_a_damaged_contact_log_stops_the_list(select):
+    select("a", "--top", 10)
+    Path(f"gamepay-workspace/campaigns/_contacts/{TONIGHT}/contacts.json").unlink()
+    assert "contact log" in select("b", "--top", 3, "--cooldown", 7, code=3).message
+
+
+def test_the_holdout_is_stable_unlisted_and_rests_too(select):
+    result = select("a", "--top", 400, "--holdout", "25%", "--json").json
+    sent = {row["player_id"] for row in result["players"]}
+    held_out = set(ranking()[:400]) - sent
+    assert len(held_out) == result["held_out"] == pytest.approx(100, abs=25)
+    assert 0.3 < result["detectable"][0]["lift"] < 1.5
+    assert set(listed(select("b", "--top", 400, "--holdout", 0.25, "--salt", "a"))) == sent
+    assert listed(select("c", "--top", 5, "--cooldown", 1)) == ranking()[400:405]
+
+
+def test_friends_are_held_out_together(select):
+    def split_ties(name, by):
+        select(name, "--top", 400, "--holdout", 0.5, "--holdout-by", by)
+        nodes, edges = (stored(f"snapshots/{TONIGHT}/{x}") for x in ("nodes", "edges"))
+        sides = nodes.join(stored(f"campaigns/{name}/{TONIGHT}/members"), "player_id")
+        ties = edges.join(sides, "node").join(sides, left_on="neighbor", right_on="node")
+        apart = ties.filter(pl.col("held_out") != pl.col("held_out_right"))
+        return apart["weight"].sum() / ties["weight"].sum()
+
+    assert split_ties("together", "friends") < split_ties("alone", "player") / 3
+
+
+def test_the_papers_three_groups_get_one_message_and_read_out(select, gamepay):
+    groups = ("--group", "model,no-social", "--group", "prior=100")
+    rows = select("paper", "--top", 200, *groups, *REPLAY, "--json").json["players"]
+    assert len({row["player_id"] for row in rows}) == len(rows)
+    model, plain, prior = (
+        {row["player_id"] for row in rows if group in row["group"].split("+")}
+        for group in ("model", "no-social", "prior")
+    )
+    assert model == set(ranking(EARLIER)[:200])
+    assert len(plain) == 200 > len(plain & model) > 0
+    days = dict(stored(f"snapshots/{EARLIER}/features")["player_id", "login_days"].iter_rows())
+    assert len(prior) == 100
+    assert min(days[x] for x in prior) >= max(days[x] for x in days.keys() - prior)
+
+    payments = pl.read_parquet("gamepay-workspace/tables/payments/*/*.parquet")
+    payers = set(payments.filter(pl.col("amount").fill_null(1) > 0)["player_id"])
+    row = gamepay("campaign", "readout", "paper", "--json").json["groups"][0]
+    expected = (len(model & payers) / 200) / (len(prior & payers) / 100) - 1
+    assert (row["group"], row["lift_ratio"]["estimate"]) == ("model", pytest.approx(expected))
+
+
+def test_a_campaign_keeps_its_design_and_sides_from_night_to_night(select, gamepay):
+    design = ("a", "--top", 300, "--holdout", 0.3, "--holdout-by", "friends")
+    select(*design, *REPLAY)
+    assert "--holdout 0.3 --holdout-by friends" in select("a", "--top", 300, code=2).message
+    select(*design)
+    members = stored("campaigns/a/*/members")
+    players = members["player_id"].n_unique()
+    assert members["player_id", "held_out"].n_unique() == players < 600
+    readout = gamepay("campaign", "readout", "a", "--json").json
+    assert (readout["players"], readout["players_waiting"]) == (players, players - 300)
+
+
+def test_an_ignored_attribute_must_be_out_of_the_model(select, gamepay):
+    flags = ("--ignore-attribute", "gender")
+    assert (
+        "`gamepay run --ignore-attribute gender`" in select("a", "--top", 5, *flags, code=3).message
+    )
+    gamepay("run", *flags, "--model", "logistic")
+    assert listed(select("a", "--top", 5, *flags)) == ranking()[:5]
+
+
+@pytest.mark.parametrize(
+    ("gate", "rows", "reason", "setting"),
+    [
+        ("stale", None, "3 whole days are missing", ("--max-age", 3)),
+        ("volume", "events", "2025-03-30 has", ("--min-volume", 0.3)),
+        ("payments", "payments", "Payments stopped arriving", ("--max-payment-gap", 1)),
+    ],
+)
+def test_bad_data_exits_4_unless_the_gate_is_set_or_waived(
+    select, gamepay, monkeypatch, gate, rows, reason, setting
+):
+    if rows:
+        workspace = Workspace("gamepay-workspace")
+        with workspace.transaction() as changes:
+            tables, last = workspace.tables, date(2025, 3, 30)
+            lost = tables.parts(rows, last)
+            day = tables.read(rows, last)
+            tables.replace(changes, set(tables.all_parts) - set(lost), tables.sources)
+        if rows == "events":
+            load(gamepay, rows, day.gather_every(2).write_csv())
+    else:
+        monkeypatch.setattr(campaign_gates, "today", lambda: date(2025, 4, 3))
+    failed = select("a", "--top", 5, "-o", "a.csv", code=4)
+    assert reason in failed.message
+    assert f"--waive {gate}" in failed.message
+    assert not Path("a.csv").exists()
+    assert not Path("gamepay-workspace/campaigns").exists()
+    if rows:
+        gamepay("run", "--model", "logistic")
+    assert select("a", "--top", 5, *setting, "--json").json["gates"][gate] == "passed"
+    assert select("a", "--top", 5, "--waive", gate, "--json").json["gates"][gate] == "waived"
+
+
+def test_a_weak_or_untested_model_exits_4(select):
+    assert "prior strategy" in select("a", "--top", 5, "--min-auc-gain", 0.4, code=4).message
+    assert "no fresh backtest" in select("a", "--top", 5, "--as-of", EARLIER, code=4).message
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "message"),
+    [
+        (["--top", 5, "--exclude", "missing.csv"], 3, "missing.csv"),
+        (["--top", 5, "--where", "height > 2"], 2, "no attribute 'height'"),
+        (["--top", 5, "--holdout", "nan"], 2, "not a number"),
+        (["--top", 5, "--holdout", 10], 2, "0<=x<1"),
+        (["--top", 5, "--group", "best"], 2, "model, no-social, prior"),
+        (["--top", 5, "-o", "nowhere/a.csv"], 3, "nowhere/a.csv"),
+        ([], 2, "--top N"),
+        (["--top", 5, "--dry-run"], 0, ""),
+    ],
+)
+def test_without_a_list_nobody_is_logged_as_contacted(select, flags, code, message):
+    outcome = select("a", *flags, code=code)
+    assert message in outcome.message
+    assert ranking()[0] not in outcome.out
+    assert not Path("gamepay-workspace/campaigns").exists()
+
+
+def test_the_list_appears_only_after_the_contact_log(select, monkeypatch):
+    save_round = campaign_rounds.save_round
+
+    def save_and_die(*arguments):
+        save_round(*arguments)
+        raise OSError("the disk is gone")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(campaign_rounds, "save_round", save_and_die)
+        select("a", "--top", 5, "--cooldown", 7, "-o", "a.csv", code=3)
+    assert not Path("a.csv").exists()
+    logged = read_contacts(Workspace("gamepay-workspace"))["player_id"]
+    assert sorted(listed(select("a", "--top", 5, "--cooldown", 7))) == sorted(logged)
+
+
+def test_an_id_that_is_a_formula_is_never_silently_changed(select, gamepay):
+    load(gamepay, "events", "player_id,time\n=1+1,2025-03-30\n-12345,2025-03-30\n007,2025-03-30\n")
+    gamepay("run")
+    write_ids("others.csv", (x for x in ranking() if x.startswith("p")))
+    flags = ("a", "--top", 3, "--exclude", "others.csv")
+    assert "--format jsonl" in select(*flags, code=3).message
+    assert not Path("gamepay-workspace/campaigns").exists()
+    assert set(listed(select(*flags, "--escape-ids"))) == {"'=1+1", "-12345", "007"}
+    exact = pl.read_ndjson(select(*flags, "--format", "jsonl").out.encode())
+    assert set(exact["player_id"]) == {"=1+1", "-12345", "007"}

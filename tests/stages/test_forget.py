@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from gamepay_cli.stages.forget_derived import Eraser
+from gamepay_cli.workspace.workspace import Workspace
+
+WORKSPACE = Path("gamepay-workspace")
+
+
+def traces(player):
+    """Every file of the workspace that holds an id, in its name, bytes or decoded values."""
+    found = set()
+    for path in filter(Path.is_file, WORKSPACE.rglob("*")):
+        content = str(path).encode() + path.read_bytes()
+        if path.suffix == ".parquet":
+            texts = pl.read_parquet(path).select(~pl.selectors.numeric())
+            content += texts.write_ndjson().encode() if texts.width else b""
+        if player.encode() in content:
+            found.add(path.relative_to(WORKSPACE))
+    return found
+
+
+def table(name):
+    return Workspace(str(WORKSPACE)).tables.read(name).sort(pl.all())
+
+
+@pytest.fixture
+def friends(gamepay):
+    """A small workspace whose ids look alike."""
+    Path("friends.csv").write_text("player_id,friend_id\n007,7\n7,007\n7,70\n-5,70\n")
+    gamepay("ingest", "friends.csv", "--table", "friends")
+
+
+def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, sample_workspace, sample_data):
+    select = ("campaign", "select", "a", "--top", 50, "--waive", "stale", "--json")
+    listed = [row["player_id"] for row in gamepay(*select).json["players"]]
+    gamepay("mobility", "follows")
+    followers = set(pl.read_parquet(WORKSPACE / "mobility/follows.parquet")["follower_id"])
+    player = next(x for x in listed if x in followers and x in table("friends")["friend_id"])
+    Path("late.csv").write_text(f"player_id,time\n{player},never\nkept,never\nok,2025-03-30\n")
+    gamepay("ingest", "late.csv", "--table", "events", "--max-bad-rows", 2)
+    gamepay("report")
+    scores = pl.read_parquet(WORKSPACE / "snapshots/2025-03-31/scores.parquet")
+    events = table("events")
+    assert {path.parts[0] for path in traces(player)} >= {
+        *("tables", "rejects", "rollups", "snapshots", "mobility", "campaigns")
+    }
+
+    result = gamepay("forget", player, "--json")
+    assert traces(player) == set()
+    assert player not in result.out
+    assert not (WORKSPACE / "report.html").exists()
+    others = pl.col("player_id") != player
+    assert table("events").equals(events.filter(others))
+    assert result.json["rows"]["events"] == events.filter(~others).height
+    kept = pl.read_parquet(WORKSPACE / "snapshots/2025-03-31/scores.parquet")
+    assert kept.equals(scores.filter(others))
+    assert traces("kept")
+    assert gamepay(*select).json["selected"] == 49
+
+    gamepay("ingest", "late.csv", "--table", "events", "--max-bad-rows", 2, "--force")
+    gamepay("ingest", sample_data, "--force")
+    assert gamepay("run", "--model", "logistic", "--json").json["built"]
+    assert traces(player) == set()
+
+
+def test_only_that_id_goes_and_it_stays_out_of_later_loads(gamepay, friends):
+    Path("ids.txt").write_text("007\n")
+    assert gamepay("forget", "--file", "ids.txt", "--json", "--", "-5").json["found"] == 2
+    Path("more.csv").write_text("player_id,friend_id\n1,007\n1,7\n")
+    gamepay("ingest", "more.csv", "--table", "friends")
+    assert table("friends")["player_id", "friend_id"].rows() == [("1", "7"), ("7", "70")]
+    Path("groups.csv").write_text("player_id,group,time\n007,a,2025-01-01\n7,a,2025-01-01\n")
+    assert gamepay("campaign", "import", "a", "groups.csv", "--json").json["selected"] == 1
+
+
+def test_an_attribute_that_names_the_player_is_blanked(gamepay):
+    Path("players.csv").write_text("player_id,invited_by,age\n18,,30\nbo,18,18\n")
+    gamepay("ingest", "players.csv", "--table", "players")
+    gamepay("forget", "18")
+    assert table("players")["player_id", "invited_by", "age"].rows() == [("bo", None, "18")]
+
+
+def test_damaged_stages_that_may_hold_the_id_go_too(gamepay, sample_workspace):
+    player = pl.read_parquet(WORKSPACE / "snapshots/2025-03-31/scores.parquet")["player_id"][0]
+    (WORKSPACE / "snapshots/2025-03-31/scores.json").write_text("{")
+    with (WORKSPACE / "snapshots/2025-03-31/features.parquet").open("ab") as file:
+        file.write(b"more")
+    gamepay("forget", player)
+    assert traces(player) == set()
+
+
+def test_a_failure_midway_erases_nothing(gamepay, friends, monkeypatch):
+    def fail(_):
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr(Eraser, "erase", fail)
+    gamepay("forget", "7", code=3)
+    assert table("friends").height == 4
+    assert not (WORKSPACE / "forgotten.json").exists()
+
+
+def test_an_unknown_id_gets_a_warning_but_not_one_already_forgotten(gamepay, friends):
+    assert "such as '700'" in gamepay("forget", "7", "700").message
+    assert gamepay("forget", "7").message == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ([], 2, "Name the players"),
+        ([" "], 2, "empty id"),
+        (["ids.csv"], 2, "--file ids.csv"),
+        (["7", "--file", "ids.csv"], 3, "no such file"),
+    ],
+)
+def test_a_wrong_request_erases_nothing(gamepay, friends, arguments, code, message):
+    assert message in gamepay("forget", *arguments, code=code).message
+    assert table("friends").height == 4
