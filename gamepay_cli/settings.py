@@ -7,6 +7,7 @@ from typing import Any
 
 from gamepay_cli.errors import UsageError
 
+DEFAULT_WORKSPACE = "gamepay-workspace"
 CHAIN = ("build-graph", "features", "train", "propagate", "evaluate")
 MODELS = ("auto", "lcfm", "fm", "logistic", "svm", "forest", "gbdt")
 
@@ -72,7 +73,9 @@ class Settings:
     rounds: int | None = _setting(None, "train", "Rounds of propagation, T2.", (0, 1000), int)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "ignore_attribute", tuple(sorted(set(self.ignore_attribute))))
+        ignored = self.ignore_attribute
+        names = {ignored} if isinstance(ignored, str) else set(ignored)
+        object.__setattr__(self, "ignore_attribute", tuple(sorted(names)))
         for setting in fields(self):
             _check(setting, getattr(self, setting.name))
 

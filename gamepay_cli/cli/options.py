@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from gamepay_cli.cli.terminal import Terminal
-from gamepay_cli.settings import Settings, flag, names_up_to
+from gamepay_cli.settings import DEFAULT_WORKSPACE, Settings, flag, names_up_to
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _THREAD_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
@@ -113,7 +113,7 @@ def common(function: Callable[..., None]) -> Callable[..., None]:
     @option(
         "--workspace",
         "-w",
-        default="gamepay-workspace",
+        default=DEFAULT_WORKSPACE,
         show_default=True,
         metavar="DIR",
         help="Where tables and results are kept.",

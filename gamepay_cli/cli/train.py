@@ -57,4 +57,4 @@ def _described(member: dict[str, Any]) -> str:
         for name, value in member.items()
         if name not in ("family", "share") and value is not None
     ]
-    return member["family"].replace("_", " ") + (f": {', '.join(choices)}" if choices else "")
+    return str(member["family"]).replace("_", " ") + (f": {', '.join(choices)}" if choices else "")

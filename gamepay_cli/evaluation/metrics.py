@@ -62,10 +62,6 @@ class Ranking:
             "lift": ratio(precision, ratio(self.found[-1], self.taken[-1])),
         }
 
-    def best_threshold(self) -> float:
-        """The lowest score in the list with the highest F1."""
-        return float(self.scores[np.argmax(self.found[1:] / (self.taken[1:] + self.found[-1]))])
-
 
 def auc(labels: Labels, scores: Scores) -> float:
     return Ranking.of(labels, scores).auc

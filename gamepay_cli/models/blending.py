@@ -26,7 +26,7 @@ class Mix:
 
     @property
     def scores(self) -> Floats:
-        return np.sum([weight * result.scores for result, weight in self.parts], 0, np.float32)
+        return np.asarray(sum(weight * result.scores for result, weight in self.parts), np.float32)
 
     def of_folds(self, folds: Sequence[int]) -> Blend:
         """The mean of the models that were fitted with each of these folds held out."""

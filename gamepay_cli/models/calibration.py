@@ -38,6 +38,15 @@ class Calibration:
         return _sigmoid(self.intercept + (segments * np.array(self.slopes)[:, None]).sum(0))
 
 
+def best_list_size(probabilities: NDArray[np.float64]) -> int:
+    """How many of the best to call new payers, for the highest F1 that the probabilities promise.
+
+    The F1 that the held-out labels happen to give has a flat and noisy peak, and this one has not.
+    """
+    found = np.sort(probabilities)[::-1].cumsum()
+    return 1 + int(np.argmax(found / (np.arange(1, len(found) + 1) + found[-1])))
+
+
 def rising_logistic(
     inputs: NDArray[Any], labels: NDArray[np.bool_], least_slope: float = 0.0
 ) -> tuple[NDArray[np.float64], float]:

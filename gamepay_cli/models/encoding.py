@@ -92,7 +92,7 @@ def _categories(text: pl.Series) -> list[str]:
 def _numbers(column: pl.Series, category: str | None) -> NDArray[np.float64]:
     if category is not None:
         column = column.cast(pl.String).eq_missing(category)
-    return np.require(column.cast(pl.Float64, strict=False).to_numpy(), requirements="CW")
+    return np.require(column.cast(pl.Float64, strict=False).to_numpy(), requirements=["C", "W"])
 
 
 def _field(column: str, category: str | None, values: NDArray[np.float64]) -> Field | None:

@@ -31,7 +31,7 @@ class Additive:
 
 
 def linear_trials(family: str, codes: Codes) -> list[Trial]:
-    scale, values = _normal_scores(code_counts(codes)), _INVERSE_PENALTIES[family]
+    scale, values = _normal_scores(code_counts(codes)), list(_INVERSE_PENALTIES[family])
     values = values[1:2] if len(codes) > _ROWS_THAT_NEED_NO_SEARCH else values
     return [Trial(family, {"C": c}, partial(_fit, _learner(family, c), scale)) for c in values]
 

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from gamepay_cli.errors import DataError
-from gamepay_cli.evaluation.metrics import Ranking, auc
+from gamepay_cli.evaluation.metrics import Labels, auc
 from gamepay_cli.evaluation.uncertainty import auc_gain
 from gamepay_cli.models.binned_fm import fm_trials
 from gamepay_cli.models.blending import Mix, choose_mix
-from gamepay_cli.models.calibration import Calibration
+from gamepay_cli.models.calibration import Calibration, best_list_size
 from gamepay_cli.models.encoding import Codes, Encoding
 from gamepay_cli.models.leaks import suspicious_features
 from gamepay_cli.models.linear import linear_trials, rule_trial
@@ -46,11 +46,12 @@ def fit_model(cohorts: Sequence[Cohort], settings: Settings) -> tuple[Model, dic
     if settings.model in PROPAGATING_MODELS:
         spread, scores = choose_spread(settings, [c.graph for c in cohorts], by_fold, split)
     labels, is_latest = split.labels[held], np.flatnonzero(held) < len(cohorts[0].labels)
+    calibration = Calibration.learn(scores, labels, is_latest if is_latest.any() else ~is_latest)
+    listed = best_list_size(calibration.probabilities(scores))
     thresholds = {
-        name: Ranking.of(labels, values).best_threshold()
+        name: float(np.sort(values)[-listed])
         for name, values in {"base_score": base, "score": scores}.items()
     }
-    calibration = Calibration.learn(scores, labels, is_latest if is_latest.any() else ~is_latest)
     blend = mix.of_folds(range(split.rounds))
     rules = {name: values[held] for name, values in rule_scores(features).items()}
     account = {
@@ -129,7 +130,7 @@ def _members(mix: Mix) -> list[dict[str, Any]]:
 
 
 def _validation(
-    labels: np.ndarray[Any, Any], base: Floats, scores: Floats, rules: dict[str, Any]
+    labels: Labels, base: Floats, scores: Floats, rules: dict[str, Any]
 ) -> dict[str, Any]:
     gains = [auc_gain(labels, scores, rule) for rule in rules.values()]
     return {

@@ -57,9 +57,10 @@ class Trees:
         roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(tables)
         children = nodes[:, 2:4] + np.repeat(roots, sizes)[:, None]
         children = np.where(nodes[:, 2:4] < 0, np.arange(len(nodes))[:, None], children)
-        whole = (roots, np.array([_depth(table) for table in tables]), nodes[:, 0].clip(0))
         return cls(
-            *(array.astype(np.uint32) for array in whole),  # type: ignore[call-arg]
+            roots=roots.astype(np.uint32),
+            depths=np.array([_depth(table) for table in tables], np.uint32),
+            fields=nodes[:, 0].clip(0).astype(np.uint32),
             limits=nodes[:, 1].clip(0).astype(np.uint8),
             children=children.ravel().astype(np.uint32),
             values=nodes[:, 4].astype(np.float32),

@@ -119,8 +119,9 @@ def _build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
             **built.facts,
             "warnings": _warnings(settings, as_of, graph.edge_count, built.facts["left_out"]),
         }
-        contents = {"nodes": built.nodes, "edges.parquet": edges_file(graph)}
-        return job.workspace.save(recipe, summary, contents)
+        return job.workspace.save(
+            recipe, summary, {"nodes": built.nodes, "edges.parquet": edges_file(graph)}
+        )
 
 
 def _warnings(settings: Settings, as_of: date, edges: int, left_out: dict[str, int]) -> list[str]:

@@ -58,9 +58,13 @@ def _tables(tables: Tables) -> dict[str, Any]:
     found = {}
     for name in TABLES:
         if parts := tables.parts(name):
-            days = list(tables.rows_per_day(name)) or [None]
+            days = tables.rows_per_day(name)
             rows = sum(part.rows for part in parts)
-            found[name] = {"rows": rows, "first_day": days[0], "last_day": days[-1]}
+            found[name] = {
+                "rows": rows,
+                "first_day": min(days, default=None),
+                "last_day": max(days, default=None),
+            }
     return found
 
 

@@ -1,0 +1,35 @@
+"""gamepay for notebooks. The names in `__all__` are public; everything else is private."""
+
+from gamepay_cli.api.arrays import FittedFm, fit_fm, propagate_scores
+from gamepay_cli.api.commands import (
+    build_graph,
+    evaluate,
+    features,
+    ingest,
+    mobility,
+    propagate,
+    run,
+    train,
+)
+from gamepay_cli.api.tables import load_features, load_graph, load_mobility, load_scores, load_table
+from gamepay_cli.errors import GamepayError
+
+__all__ = [
+    "FittedFm",
+    "GamepayError",
+    "build_graph",
+    "evaluate",
+    "features",
+    "fit_fm",
+    "ingest",
+    "load_features",
+    "load_graph",
+    "load_mobility",
+    "load_scores",
+    "load_table",
+    "mobility",
+    "propagate",
+    "propagate_scores",
+    "run",
+    "train",
+]
