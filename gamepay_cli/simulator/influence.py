@@ -11,11 +11,12 @@ from gamepay_cli.simulator.matchmaking import Matches
 from gamepay_cli.simulator.population import Flags, Numbers, Players
 
 MEMORY_DAYS = 28
-SLOTS = 16
+SLOTS = 48
 STRONG_TIE = 5
-_BEST_SPEND = 8.0
+_BEST_SPEND = 9.0
 _SIEVE = 2**13 - 1
 _MEMORY = np.dtype([("payer", np.int32), ("day", np.int16), ("matches", np.int16)])
+_SLOTS_PER_CACHE_LINE = 64 // _MEMORY.itemsize
 
 
 @dataclass(frozen=True)
@@ -52,17 +53,16 @@ class Acquaintances:
 def social_pull(config: GameConfig, company: Company) -> Numbers:
     """How many times likelier a first purchase is than with no payer around.
 
-    The sizes follow the paper: five strong ties pull about four times as hard as five weak ones,
-    middling spenders twice as hard as the richest, and strangers to each other twice as hard as
-    one group.
+    The sizes follow the paper: five strong ties pull four times as hard as five weak ones, four
+    strangers to each other twice as hard as one group, and middling spenders hardest.
     """
     strong = company.strong * config.has("strong-ties")
-    pull = 1 + 0.1 * (company.payers - strong) + strong
+    pull = 1 + 0.05 * (company.payers - strong) + 0.8 * strong
     if config.has("spending-hump"):
-        spend = np.maximum(company.mean_spend, 0) / _BEST_SPEND
-        pull *= 1 + spend * np.exp(1 - spend)
+        doublings = np.log2(np.maximum(company.mean_spend, 0.01) / _BEST_SPEND)
+        pull *= 1 + 1.5 * np.exp(-(doublings**2))
     if config.has("diversity"):
-        pull *= 2 ** (np.maximum(company.components - 1, 0) / np.maximum(company.payers - 1, 1))
+        pull *= np.sqrt(np.maximum(company.components, 1))
     return pull
 
 
@@ -82,9 +82,8 @@ def _meet(
 
 @inlined
 def _fetch(memory: NDArray[np.void], player: int) -> None:
-    prefetch(memory, player * SLOTS)
-    prefetch(memory, player * SLOTS + SLOTS // 2)
-    prefetch(memory, player * SLOTS + SLOTS - 1)
+    for slot in range(0, SLOTS + 1, _SLOTS_PER_CACHE_LINE):
+        prefetch(memory, player * SLOTS + slot)
 
 
 @inlined

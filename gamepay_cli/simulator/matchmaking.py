@@ -48,7 +48,7 @@ def draw_match_counts(
     """How many matches each of the day's players plays."""
     wish = people.appetite[turnout.players].astype(float)
     mean = config.matches_per_day * wish / (wish.mean() if wish.any() else 1)
-    return np.minimum(rng.poisson(mean), MAX_ROUNDS)
+    return np.asarray(rng.poisson(mean)).clip(max=MAX_ROUNDS)
 
 
 def make_matches(

@@ -10,13 +10,15 @@ from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.influence import MEMORY_DAYS
 from gamepay_cli.simulator.population import PLATFORMS, Flags, Numbers, Players, Population, spread
 
-FIRST_PURCHASE_RATE = 0.018
+FIRST_PURCHASE_RATE = 0.02
 """The mean hazard for a free player's day of play. Every effect only shifts it between players."""
 _REPEAT_RATE = 0.09
 _REFUND_RATE = 0.02
 _GIFT_RATE = 0.001
 _PRICES = np.array([0.99, 2.99, 4.99, 9.99, 19.99, 49.99, 99.99])
-_MIDDLE_LEVEL = 30
+_WEALTH = (5.0, 9.0, 2.5, 6.0, 13.0, 3.5)
+"""The mean price that players will pay, by home server: there are rich regions and poor ones."""
+_MIDDLE_LEVEL = 14
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,17 @@ def personal_pull(
     """How a player's own traits scale the chance of a first purchase."""
     is_male = people.is_male[players]
     is_ios = people.platform[players] == list(PLATFORMS).index("ios")
-    pull = people.curiosity[players] * people.taste[players].astype(float)
+    pull: Numbers = people.curiosity[players] * people.taste[players].astype(float)
     pull *= np.where(is_male, 1.2, 1) * np.where(is_ios, 1.3, 1)
     if config.has("interactions"):
-        distance = (level - _MIDDLE_LEVEL) / 15
+        distance = (level - _MIDDLE_LEVEL) / 10
         pull *= 1 + np.exp(-(distance**2))
         pull *= 1.5 ** (np.tanh(distance) * np.where(is_male, 1, -1))
         pull *= np.where(is_ios & (people.age[players] >= 30), 1.6, 1)
     return pull
 
 
-def first_purchase_chance(pull: Numbers, days_played: Numbers | float = 1) -> Numbers:
+def first_purchase_chance(pull: Numbers, days_played: Numbers | float) -> Numbers:
     """Scaled by the mean pull, so that the game converts at one rate whatever is switched on."""
     relative = pull / pull.mean() if len(pull) else pull
     return -np.expm1(-FIRST_PURCHASE_RATE * relative * days_played)
@@ -53,9 +55,10 @@ def first_purchase_chance(pull: Numbers, days_played: Numbers | float = 1) -> Nu
 class Shop:
     """Who has paid, and how much lately."""
 
-    def __init__(self, is_payer: Flags, rng: Generator) -> None:
+    def __init__(self, is_payer: Flags, home: NDArray[np.int16], rng: Generator) -> None:
         self.is_payer = is_payer
-        self._budget = 6 * spread(rng, 1.1, len(is_payer))
+        wealth = np.take(_WEALTH, home, mode="wrap")
+        self._budget = wealth * spread(rng, 1.0, len(is_payer))
         self.recent_spend = np.zeros(len(is_payer), np.float32)
         """Fades so that it is about the spend of the last MEMORY_DAYS."""
         self._sold = 0

@@ -26,8 +26,8 @@ class Servers:
         self._habits = rng.lognormal(0, 1.5, (count, count)) * (1 - np.eye(count))
         fame = np.arange(1, first_ones + 1) ** -0.7
         homes = rng.choice(first_ones, people.district[-1] + 1, p=fame / fame.sum())
-        self._home = homes.astype(np.int16)[people.district]
-        self.current: NDArray[np.int16] = self._home.copy()
+        self.home = homes.astype(np.int16)[people.district]
+        self.current: NDArray[np.int16] = self.home.copy()
         self._moved = np.full(people.size, _NEVER, np.int16)
         self._last_met = np.arange(people.size, dtype=np.int32)
         self._last_mate = self._last_met.copy()
@@ -48,7 +48,7 @@ class Servers:
             leaders = np.r_[self._last_mate[to_mates], self._last_met[to_strangers]]
             self._follow(day, np.r_[to_mates, to_strangers], leaders)
         else:
-            self.current[to_mates] = self._home[to_mates]
+            self.current[to_mates] = self.home[to_mates]
         self._roam(
             day, roamers, np.bincount(self.current[players], minlength=len(self._opened)), rng
         )

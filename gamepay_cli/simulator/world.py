@@ -15,6 +15,8 @@ from gamepay_cli.simulator.servers import Servers
 FIRST_DAY = -MEMORY_DAYS
 """The game is played from here, so that ties and spending are settled when the logs begin."""
 _MAX_LEVEL = 100
+_TEMPTED = 0.25
+"""The random share of a day's free players who think about buying at all."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,10 @@ class World:
         self._experience = days_played * (1 + 2 * people.appetite)
         everyone = np.arange(people.size)
         pull = personal_pull(config, people, everyone, _level(self._experience / 2))
-        self._shop = Shop(rng.random(people.size) < first_purchase_chance(pull, days_played), rng)
+        has_paid = rng.random(people.size) < first_purchase_chance(pull, days_played)
+        self._shop = Shop(has_paid, self._servers.home, rng)
         paid = FIRST_DAY - 1 - np.floor(rng.random(people.size) * tenure)
-        self.first_paid = np.where(self._shop.is_payer, paid, np.nan)
+        self.first_paid = np.where(has_paid, paid, np.nan)
         """The day of each player's first purchase so far."""
 
     def play(self, day: int) -> Play:
@@ -55,7 +58,7 @@ class World:
         matches = make_matches(config, people, turnout, counts, self._servers.current, rng)
         self._servers.remember_company(*matches.first_company(day))
         level, was_payer = _level(self._experience[players]), shop.is_payer[players]
-        free = ~was_payer
+        free = ~was_payer & (rng.random(len(players)) < _TEMPTED)
         first_buyers = self._first_buyers(day, players[free], level[free], counts[free])
         payments = shop.sell(players, first_buyers, rng)
         self.first_paid[first_buyers] = day
@@ -69,9 +72,9 @@ class World:
         if self._config.has("social"):
             company = self._acquaintances.company(day, free, self._shop.recent_spend)
             pull *= social_pull(self._config, company)
-        return free[self._rng.random(len(free)) < first_purchase_chance(pull)]
+        return free[self._rng.random(len(free)) < first_purchase_chance(pull, 1 / _TEMPTED)]
 
 
 def _level(experience: Numbers) -> Numbers:
     """Each level takes longer than the last."""
-    return np.minimum(1 + np.floor(3.5 * np.sqrt(experience)), _MAX_LEVEL)
+    return np.floor(1 + 1.3 * np.power(experience, 0.7)).clip(max=_MAX_LEVEL)

@@ -1,0 +1,80 @@
+"""`gamepay observe`."""
+
+from typing import Any
+
+import click
+
+from gamepay_cli.cli import options
+from gamepay_cli.cli.terminal import Terminal, percent, say, table
+
+
+@click.command(short_help="Show who starts paying, and in what company.")
+@options.as_of
+@options.settings_up_to("features")
+@options.writer
+@options.common
+def command(terminal: Terminal, **arguments: Any) -> None:
+    """Example: gamepay observe --as-of 2025-03-01
+
+    Section 3 of Fang et al. on your game: how a first purchase goes with each attribute, and with
+    paying neighbours, their ties, their spending and their circles. Needs `build-graph` and
+    `features` at the cut-off, which by default is the backtest's.
+    """
+    from gamepay_cli.stages import observe
+    from gamepay_cli.stages.job import open_job
+
+    with open_job(**arguments) as job:
+        result = observe.run(job)
+    terminal.show(result, _render)
+
+
+def _render(result: dict[str, Any]) -> None:
+    say(
+        f"From {result['as_of']} to {result['last_day']}, {result['new_payers']:,} of "
+        f"{result['candidates']:,} candidates became new payers. A relative risk of 2 means twice "
+        "as likely as the others; 95% intervals are in brackets.\n"
+    )
+    rows = [(a["label"], a["players"], a["new_payers"], _risk(a)) for a in result["attributes"]]
+    if rows:
+        table(["attribute", "players", "new payers", "relative risk"], rows)
+    if result["not_measured"]:
+        names = ", ".join(result["not_measured"]).replace("_", " ")
+        say(f"Unknown, or the same for everyone: {names}.")
+    say()
+    if result["curves"]:
+        _render_social(result)
+    else:
+        say("No candidate has a paying neighbour, so there are no social effects to show.")
+    say("\nThese are associations, not causes. Next: gamepay report, for the figures.")
+
+
+def _render_social(result: dict[str, Any]) -> None:
+    curves = result["curves"]
+    ties = next(row for row in curves["ties"] if row["threshold"] == result["strong_tie"])
+    lines = zip(curves["paying_neighbors"], ties["strong"], ties["weak"], strict=True)
+    table(
+        ["paying neighbours", "any tie", "strong ties", "weak ties"],
+        [(row[0]["label"], *map(_rate, row)) for row in lines if any(p["players"] for p in row)],
+    )
+    say()
+    table(
+        ["social effect", "raw", "at like activity", ""],
+        [
+            (e["label"], _ratio(e["raw"]), _risk(e["pooled"]), e["finding"])
+            for e in result["effects"]
+        ],
+        left=(0, 3),
+    )
+
+
+def _rate(point: dict[str, Any]) -> str:
+    return f"{percent(point['rate'])} of {point['players']:,}" if point["players"] else "-"
+
+
+def _ratio(risk: dict[str, Any]) -> str:
+    return "-" if risk["ratio"] is None else f"{risk['ratio']:.2f}"
+
+
+def _risk(risk: dict[str, Any]) -> str:
+    interval = "" if risk["low"] is None else f" ({risk['low']:.2f} to {risk['high']:.2f})"
+    return _ratio(risk) + interval

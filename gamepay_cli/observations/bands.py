@@ -1,0 +1,77 @@
+"""Cuts players into bands. Equal values always share a band, so row order decides nothing."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from gamepay_cli.observations.risk import Codes
+
+Values = NDArray[Any]
+_LEAST_LEVEL_SHARE = 0.1
+_LEVEL_CANDIDATES = 100
+# How many quantile bands of each measure make up the strata of like activity.
+_FINE_BANDS = {"login_days": 12, "recency": 4, "first_seen": 3, "matches_played": 8, "degree": 16}
+
+
+def quantile_starts(values: Values, shares: Sequence[float] | Values) -> Values:
+    """The least value of each band but the first, for bands that end near these quantiles."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 2:
+        return distinct[:0]
+    below = np.cumsum(counts[:-1]) / len(values)
+    return np.unique([distinct[1 + np.abs(below - share).argmin()] for share in shares])
+
+
+def band_of(values: Values, starts: Sequence[float] | Values) -> Codes:
+    return np.searchsorted(starts, values, "right")
+
+
+def even_bands(values: Values, count: int) -> Codes:
+    """At most `count` bands of about equal size, numbered from 0."""
+    return band_of(values, quantile_starts(values, np.arange(1, count) / count))
+
+
+def crossed(*bandings: Values) -> Codes:
+    """One stratum, numbered from 0, for each combination of bands that occurs."""
+    codes = np.zeros(len(bandings[0]), np.intp)
+    for bands in bandings:
+        codes = codes * (int(bands.max(initial=0)) + 1) + bands
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def activity_strata(features: pl.DataFrame) -> Codes:
+    """Groups of players alike in how much and how lately they played, and in how many they met."""
+    return crossed(*(even_bands(features[name].to_numpy(), n) for name, n in _FINE_BANDS.items()))
+
+
+def level_starts(levels: Values) -> list[float]:
+    """Where the middle and the high levels start: at the sharpest changes in players' density.
+
+    The bands are those of the three-bar histogram of highest likelihood in which each bar holds a
+    tenth of the players or more. If there is none, two bars are tried, and then one.
+    """
+    distinct = np.unique(levels)
+    if len(distinct) < 2:
+        return []
+    shares = np.arange(1, _LEVEL_CANDIDATES) / _LEVEL_CANDIDATES
+    edges = np.r_[distinct[0], quantile_starts(levels, shares), 2 * distinct[-1] - distinct[-2]]
+    below = np.searchsorted(np.sort(levels), edges) / len(levels)
+    for cut_count in (2, 1):
+        inner = combinations(range(1, len(edges) - 1), cut_count)
+        bars = np.array([(0, *cuts, len(edges) - 1) for cuts in inner], int, ndmin=2)
+        sizes, widths = np.diff(below[bars]), np.diff(edges[bars])
+        fits = (sizes >= _LEAST_LEVEL_SHARE).all(1) & (bars.size > 0)
+        if fits.any():
+            likelihood = (sizes[fits] * np.log(sizes[fits] / widths[fits])).sum(1)
+            return [float(edges[cut]) for cut in bars[fits][likelihood.argmax(), 1:-1]]
+    return []
+
+
+def span_text(values: Values) -> str:
+    """The range of some values, such as `3–8`."""
+    least, most = (f"{value:,.10g}" for value in (values.min(), values.max()))
+    return least if least == most else f"{least}–{most}"

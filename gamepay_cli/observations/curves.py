@@ -1,0 +1,66 @@
+"""Conversion by paying neighbours, ties, spending and shape (Figures 3 and 4)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gamepay_cli.observations.bands import Values, band_of, quantile_starts
+from gamepay_cli.observations.company import Company
+from gamepay_cli.observations.risk import Mask, conversion
+from gamepay_cli.observations.shapes import SHAPES
+
+Points = list[dict[str, Any]]
+_COUNT_STARTS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 31)
+_SPEND_SHARES = (0.1, 0.25, 0.45, 0.65, 0.8, 0.9, 0.97)
+
+
+def spend_starts(company: Company) -> list[float]:
+    """Round amounts that part the neighbours' mean spend into bands, finer towards the rich."""
+    spend = company.spend[company.payers > 0]
+    starts = {float(f"{start:.2g}") for start in quantile_starts(spend, _SPEND_SHARES)}
+    return sorted(start for start in starts if spend.min() < start <= spend.max())
+
+
+def curves(company: Company, amounts: Sequence[float]) -> dict[str, Any]:
+    """Every curve has all of its points, empty ones too, so that curves line up."""
+    pays, has_shape = company.pays, company.shape >= 0
+    shapes = _points(pays[has_shape], company.shape[has_shape], list(SHAPES))
+    spend_band = np.where(company.payers > 0, 1 + band_of(company.spend, amounts), 0)
+    return {
+        "paying_neighbors": _by_count(pays, company.payers),
+        "ties": [
+            {
+                "threshold": threshold,
+                "strong": _by_count(pays, strong),
+                "weak": _by_count(pays, company.payers - strong),
+            }
+            for threshold, strong in company.strong_at.items()
+        ],
+        "neighbor_spend": _points(pays, spend_band, ["no payer", *_spend_labels(amounts)]),
+        "shapes": [point | {"edges": SHAPES[point["label"]]} for point in shapes],
+    }
+
+
+def _by_count(pays: Mask, counts: Values) -> Points:
+    labels = [
+        f"{start}–{stop - 1}" if stop > start + 1 else str(start)
+        for start, stop in pairwise((0, *_COUNT_STARTS))
+    ]
+    return _points(pays, band_of(counts, _COUNT_STARTS), [*labels, f"{_COUNT_STARTS[-1]}+"])
+
+
+def _spend_labels(amounts: Sequence[float]) -> list[str]:
+    names = [f"{amount:,.10g}" for amount in amounts]
+    if not names:
+        return ["any"]
+    return [f"under {names[0]}", *map("–".join, pairwise(names)), f"{names[-1]}+"]
+
+
+def _points(pays: Mask, bands: Values, labels: Sequence[str]) -> Points:
+    sizes, paid = (np.bincount(side, minlength=len(labels)) for side in (bands, bands[pays]))
+    return [
+        {"label": label, **conversion(int(size), int(count))}
+        for label, size, count in zip(labels, sizes, paid, strict=True)
+    ]

@@ -1,0 +1,67 @@
+"""The relative risk of each attribute (Figure 2)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gamepay_cli.observations.bands import band_of, even_bands, level_starts, span_text
+from gamepay_cli.observations.risk import Mask, relative_risk
+
+ATTRIBUTES = ("gender", "level", "login", "relation", "guild", "centrality", "structural_hole")
+FLAGS = {
+    "relation": ("has_relation", "Has neighbours"),
+    "guild": ("in_guild", "In a guild"),
+    "centrality": ("is_central", "Central in the graph"),
+    "structural_hole": ("is_hole_spanner", "Bridges communities"),
+}
+_GENDERS_SHOWN = 4
+
+_Group = tuple[str, str, Mask, Mask]
+"""The attribute, a label, who has it, and for whom that is known."""
+
+
+def attribute_risks(features: pl.DataFrame, pays: Mask) -> list[dict[str, Any]]:
+    """Each group against everyone else of whom the attribute is known, where there are both."""
+    groups = [*_genders(features), *_levels(features), *_logins(features), *_flags(features)]
+    return [
+        {"attribute": attribute, "label": label, **relative_risk(pays, has, known & ~has)}
+        for attribute, label, has, known in groups
+        if has.any() and (known & ~has).any()
+    ]
+
+
+def _genders(features: pl.DataFrame) -> Iterator[_Group]:
+    if "gender" not in features.columns:
+        return
+    genders = features["gender"].cast(pl.String)
+    if features["gender"].dtype.is_float():
+        genders = genders.str.strip_suffix(".0")
+    counts = genders.drop_nulls().value_counts().sort("count", "gender", descending=True)
+    for gender in counts["gender"].head(_GENDERS_SHOWN):
+        has = genders.eq_missing(gender).to_numpy()
+        yield "gender", f"Gender: {gender}", has, genders.is_not_null().to_numpy()
+
+
+def _levels(features: pl.DataFrame) -> Iterator[_Group]:
+    levels = features["level"].cast(pl.Float64).to_numpy()
+    known = np.isfinite(levels)
+    starts = level_starts(levels[known])
+    bands = band_of(levels, starts)
+    for band, name in enumerate(((), ("Low", "High"), ("Low", "Middle", "High"))[len(starts)]):
+        has = known & (bands == band)
+        yield "level", f"{name} level ({span_text(levels[has])})", has, known
+
+
+def _logins(features: pl.DataFrame) -> Iterator[_Group]:
+    days = features["login_days"].to_numpy()
+    is_top = even_bands(days, 2) == 1
+    if is_top.any():
+        yield "login", f"Played on {days[is_top].min()} days or more", is_top, np.ones_like(is_top)
+
+
+def _flags(features: pl.DataFrame) -> Iterator[_Group]:
+    for attribute, (column, label) in FLAGS.items():
+        has = features[column].to_numpy()
+        yield attribute, label, has, np.ones_like(has)

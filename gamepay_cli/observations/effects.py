@@ -1,0 +1,98 @@
+"""Each social effect as one comparison: raw, within bands of activity, and pooled over them.
+
+Active players have more of everything: neighbours, ties and purchases. So the pooled figure
+compares only players of one stratum of activity. It is still an association, not a cause.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gamepay_cli.observations.bands import Values, band_of, crossed, even_bands, quantile_starts
+from gamepay_cli.observations.company import Company
+from gamepay_cli.observations.risk import Codes, Mask, relative_risk
+
+_LEAST_NEW_PAYERS = 5
+"""On each side; with fewer, the interval's approximation fails."""
+_PAYER_BANDS = 16
+
+_Sides = tuple[Mask, Mask]
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    name: str
+    label: str
+    against: str
+    sides: _Sides
+    strata: Codes
+    raw_sides: _Sides | None = None
+    """Where "more than usual" means something else when activity is not held equal."""
+
+
+def social_effects(company: Company, bands: Mapping[str, Mask]) -> list[dict[str, Any]]:
+    """The effects for which there are players on both sides."""
+    return [
+        _measured(contrast, company.pays, bands)
+        for contrast in [*_ties(company), *_among_payers(company)]
+        if all(side.any() for side in contrast.raw_sides or contrast.sides)
+    ]
+
+
+def _measured(contrast: _Contrast, pays: Mask, bands: Mapping[str, Mask]) -> dict[str, Any]:
+    (exposed, others), strata = contrast.sides, contrast.strata
+    pooled = relative_risk(pays, exposed, others, strata)
+    return {
+        "effect": contrast.name,
+        "label": contrast.label,
+        "against": contrast.against,
+        "raw": relative_risk(pays, *(contrast.raw_sides or contrast.sides)),
+        "pooled": pooled,
+        "finding": _finding(pooled),
+        "bands": [
+            {"band": name, **relative_risk(pays, exposed & inside, others & inside, strata)}
+            for name, inside in bands.items()
+        ],
+    }
+
+
+def _finding(risk: Mapping[str, Any]) -> str:
+    if min(risk["new_payers"], risk["other_new_payers"]) < _LEAST_NEW_PAYERS:
+        return "too few"
+    return "higher" if risk["low"] > 1 else "lower" if risk["high"] < 1 else "unclear"
+
+
+def _ties(company: Company) -> Iterator[_Contrast]:
+    payers, is_strong = company.payers, company.strong > 0
+    for name, label, among in (
+        ("paying_neighbors", "More paying neighbours", company.degree > 0),
+        ("weak_ties", "More weak paying ties", (company.degree > 0) & ~is_strong),
+    ):
+        sides = _above_and_below(payers, company.degree, among)
+        raw = _above_and_below(payers, np.zeros_like(payers), among)
+        yield _Contrast(name, label, "fewer than usual", sides, company.stratum, raw)
+    strata = crossed(company.stratum, even_bands(payers, _PAYER_BANDS))
+    sides = is_strong, ~is_strong & (payers > 0)
+    yield _Contrast("strong_ties", "A strong paying tie", "weak ones only", sides, strata)
+
+
+def _above_and_below(counts: Values, peers: Values, among: Mask) -> _Sides:
+    """Who has more, and who has fewer, than the mean of those with the same value of `peers`."""
+    totals, sizes = (np.bincount(peers, weights)[peers] for weights in (counts * among, among))
+    return among & (counts * sizes > totals), among & (counts * sizes < totals)
+
+
+def _among_payers(company: Company) -> Iterator[_Contrast]:
+    """What the paying neighbours are like, between players with about as many, tied as closely."""
+    payers = company.payers
+    strata = crossed(company.stratum, even_bands(payers, _PAYER_BANDS), company.strong > 0)
+    starts = quantile_starts(company.spend[payers > 0], (0.15, 0.85))
+    if len(starts) == 2:
+        spend = np.where(payers > 0, band_of(company.spend, starts), -1)
+        for name, band, word in (("low_spend", 0, "least"), ("high_spend", 2, "most")):
+            label = f"Neighbours who spend {word}"
+            yield _Contrast(name, label, "middling spenders", (spend == band, spend == 1), strata)
+    sides = _above_and_below(company.components, payers, payers > 1)
+    yield _Contrast("diversity", "Payers from more circles", "as many from fewer", sides, strata)

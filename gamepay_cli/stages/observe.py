@@ -1,0 +1,56 @@
+"""`gamepay observe`: who became a new payer after a cut-off, and in what company."""
+
+from datetime import date
+from typing import Any
+
+from gamepay_cli.evaluation.backtest import ENOUGH_TO_JUDGE
+from gamepay_cli.periods import require_labels, shift
+from gamepay_cli.progress import step
+from gamepay_cli.settings import Settings, as_flags
+from gamepay_cli.stages import chain, recipes
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.manifests import Recipe, Stored
+from gamepay_cli.workspace.workspace import Workspace
+
+
+def run(job: Job) -> dict[str, Any]:
+    settings = chain.settings_for(job, "train")
+    (as_of,) = chain.cutoffs(job, settings, "evaluate")
+    require_labels(job.workspace.tables.span(), as_of, settings.horizon)
+    wanted = recipe(job.workspace, settings, as_of)
+    return chain.entry(job.ensure(wanted, lambda: _build(job.workspace, settings, as_of, wanted)))
+
+
+def recipe(workspace: Workspace, settings: Settings, as_of: date) -> Recipe:
+    """Observations read what a model of one cut-off is trained on: its features and labels."""
+    chosen = {**recipes.features(workspace, settings, as_of).settings, "horizon": settings.horizon}
+    inputs = recipes.model(workspace, settings, as_of, looked_back=0).inputs
+    command = f"gamepay observe --as-of {as_of}{as_flags(chosen)}"
+    return Recipe(f"snapshots/{as_of}/observations", command, chosen, inputs)
+
+
+def _build(workspace: Workspace, settings: Settings, as_of: date, wanted: Recipe) -> Stored:
+    from gamepay_cli.features.payers import first_purchases
+    from gamepay_cli.observations.study import study
+    from gamepay_cli.stages.snapshot import load_features, load_graph, load_labels
+
+    with step(f"Observations at {as_of}"):
+        network = load_graph(workspace, settings, as_of)
+        features = load_features(workspace, settings, as_of)
+        pays = load_labels(workspace, settings, as_of, features["player_id"])
+        payments = workspace.tables.read("payments", None, as_of, ["player_id", "time", "amount"])
+        players = workspace.tables.read("players", None, as_of, ["player_id", "first_paid_at"])
+        payers = first_purchases(payments, players, as_of)["player_id"]
+        found = study(features, pays, network, payers, settings.strong_tie)
+    period = {"as_of": as_of, "last_day": shift(as_of, settings.horizon - 1)}
+    summary = {**period, "strong_tie": settings.strong_tie, **found, "warnings": _warnings(found)}
+    return workspace.save(wanted, summary, {})
+
+
+def _warnings(found: dict[str, Any]) -> list[str]:
+    if found["new_payers"] >= ENOUGH_TO_JUDGE:
+        return []
+    return [
+        f"Only {found['new_payers']:,} of {found['candidates']:,} candidates became new payers: "
+        "too few to tell groups apart. Try a longer --horizon."
+    ]
