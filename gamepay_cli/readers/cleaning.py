@@ -9,7 +9,7 @@ from gamepay_cli.readers.conventions import Conventions
 from gamepay_cli.readers.mapping import Target
 from gamepay_cli.readers.money import in_one_currency
 from gamepay_cli.readers.numbers import parse_attribute, parse_numbers
-from gamepay_cli.readers.texts import NULLS, as_text, parse_flags, parse_ids
+from gamepay_cli.readers.texts import NULLS, as_name, as_text, parse_flags, parse_ids
 from gamepay_cli.readers.times import parse_times
 from gamepay_cli.schemas import FLAG, NUMBER, TIME
 
@@ -82,7 +82,7 @@ class Cleaner:
         if kind == FLAG:
             return parse_flags(cells, source.null)
         if name in ("event", "currency"):
-            return as_text(cells.values, nulls)
+            return as_name(cells.values, nulls)
         ids = parse_ids(cells, nulls)
         if name == "server_id" and 0 < ids.null_count() < len(ids) and not source.null:
             self._notice_region(cells)

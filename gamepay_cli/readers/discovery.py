@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import fsspec
-
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.readers.source import Source, short_hash
 from gamepay_cli.schemas import TABLES
+from gamepay_cli.workspace.addresses import filesystem_of, is_local, normalized
 
 _PACKED = r"(\.(gz|gzip|zst|zstd|bz2))?$"
 _DATA = re.compile(r"(\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xlsx|log)|^[^.]+)" + _PACKED)
@@ -35,22 +34,10 @@ class InputFile:
     """Whether the source names just this file, so that its mapping must fit."""
 
 
-def filesystem(address: str) -> Any:
-    if "://" not in address:
-        return fsspec.filesystem("file")
-    if re.match(r"\w+://[^/]*@", address):
-        raise UsageError("Give credentials in the environment, not in the address of an export.")
-    try:
-        return fsspec.filesystem(address.partition("://")[0], use_listings_cache=False)
-    except (ImportError, ValueError):
-        raise UsageError(
-            f"{address} cannot be opened. For s3://, run `pip install 'gamepay[cluster]'`."
-        ) from None
-
-
 def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]]:
     """A source's files, and the names of those that fit no table. Skips the folder `outside`."""
-    fs, root = filesystem(source.path), _absolute(source.path)
+    root = absolute(source.path)
+    fs, _ = filesystem_of(root)
     if fs.isfile(root):
         return [single_file(source, root, source.path)], []
     files, strangers = [], []
@@ -72,13 +59,13 @@ def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]
 
 
 def single_file(source: Source, address: str, name: str) -> InputFile:
-    table = _table_of(source, list(PurePosixPath(_absolute(source.path)).parts[-2:]))
+    table = _table_of(source, list(PurePosixPath(absolute(source.path)).parts[-2:]))
     if not table:
         raise UsageError(
             f"{name}: its name does not say which table it holds. Add --table with one of "
             f"{', '.join(TABLES)}."
         )
-    details = filesystem(address).info(address)
+    details = filesystem_of(address)[0].info(address)
     return InputFile(address, name, details["size"], _stamp(details), table, source)
 
 
@@ -87,20 +74,18 @@ def plain_name(address: str) -> str:
     return re.sub(_PACKED, "", address.rpartition("/")[2].lower())
 
 
-def _absolute(path: str) -> str:
-    if "://" in path:
-        return path.rstrip("/")
-    return os.path.normpath(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111
+def absolute(path: str) -> str:
+    return os.path.normpath(normalized(path)) if is_local(path) else normalized(path)
 
 
 def _as_typed(address: str, source: Source) -> str:
-    is_relative = "://" not in address and not source.path.startswith(("/", "~"))
+    is_relative = is_local(address) and not source.path.startswith(("/", "~"))
     return os.path.relpath(address) if is_relative else address
 
 
 def _listing(fs: Any, root: str) -> list[tuple[str, str, dict[str, Any]]]:
     """Each file under a folder or glob: its address, the folder searched, and its details."""
-    scheme = "".join(root.partition("://")[:2]) if "://" in root else ""
+    scheme = "" if is_local(root) else "s3://"
     if fs.isdir(root):
         folder, matches = root, [root]
     else:

@@ -14,7 +14,7 @@ from gamepay_cli.readers.streams import Stream, decoded, too_long
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _BETWEEN = re.compile(r"[\s,]*")
-_BROKEN = "not valid JSON. Is the file cut off?"
+_BROKEN = "not valid JSON. Mend it, or export it again if the file is cut off"
 _WRAPPED = re.compile(r'\s*\{\s*"(?:data|rows|records|results|items|\w+s)"\s*:\s*(?=\[\s*\{)')
 
 
@@ -131,7 +131,7 @@ class _Document:
                 end = problem.pos
             if end - start < limits.LINE_BYTES:
                 self._move(problem.pos)
-                raise UnreadableError(_BROKEN, self._line) from None
+                raise UnreadableError(f"{_BROKEN}.", self._line) from None
         if end - start >= limits.LINE_BYTES:
             raise too_long(line)
         self._move(end)

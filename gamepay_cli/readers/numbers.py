@@ -6,11 +6,14 @@ import polars as pl
 
 from gamepay_cli.readers.batch import Cells
 from gamepay_cli.readers.conventions import Conventions
-from gamepay_cli.readers.texts import NO_VALUE, as_text
+from gamepay_cli.readers.texts import NO_VALUE, as_name, as_text
 
 CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3})"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
-_NUMBER = r"^[+-]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{1}][0-9]{{2,3}})*[{1}][0-9]{{3}})(?:[{0}][0-9]*)?(?:[eE][+-]?[0-9]+)?$"  # noqa: E501
+_NUMBER = r"""(?x)^[+-]?
+    (?:[0-9]* | [1-9][0-9]{{0,2}} (?:[{1}][0-9]{{2,3}})* [{1}][0-9]{{3}})
+    (?:[{0}][0-9]*)?
+    (?:[eE][+-]?[0-9]+)?$"""
 _CLOCK = r"^([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)$"
 _PROOF_ROWS = 1000
 
@@ -36,18 +39,21 @@ def parse_attribute(
     cells: Cells, conventions: Conventions, nulls: Sequence[str], is_point_usual: bool
 ) -> pl.Series:
     """Text, with numbers and flags spelled the same whichever format they came in."""
-    text = as_text(cells.values, nulls)
-    if cells.values.dtype.is_float():
-        return text.set(cells.values.is_infinite().fill_null(False), None)
+    text = as_name(cells.values, nulls)
     lower = text.str.to_lowercase()
     text = lower.zip_with(lower.is_in(["true", "false"]), text)
-    has_mark = text.str.contains("[.,]")
-    is_number = _fits(text, "point") | _fits(text, "comma")
-    if not (has_mark.any() and (is_number | text.is_in(NO_VALUE)).all()):
+    is_void = text.is_in(NO_VALUE) | lower.str.contains(r"^[+-]?inf(inity)?$")
+    bare = _ungrouped(text)
+    is_number = (_fits(bare, "point") | _fits(bare, "comma")) & ~is_void
+    if not ((is_number | is_void).all() and (is_number.any() or cells.values.dtype.is_float())):
         return text
-    trial = Cells(cells.values, cells.lines)
-    numbers = as_text(parse_numbers(trial, conventions, nulls, is_point_usual))
-    return text if trial.flaws else numbers.zip_with(has_mark | numbers.is_null(), text)
+    text = text.set(is_void.fill_null(False), None)
+    has_mark = text.str.contains(r"[.,\s]")
+    if cells.values.dtype.is_float() or not has_mark.any():
+        return text
+    trial = Cells(text, cells.lines)
+    numbers = as_text(parse_numbers(trial, conventions, (), is_point_usual))
+    return text if trial.flaws else numbers.zip_with(has_mark, text)
 
 
 def _from_text(
@@ -100,15 +106,18 @@ def _fits(text: pl.Series, mark: str) -> pl.Series:
 
 def _undecorated(text: pl.Series) -> pl.Series:
     """Without a currency or spaces between thousands, and with a plain minus sign."""
-    if not text.str.contains(r"[^0-9.,-]").any():
+    if not text.str.contains(r"[^0-9.,-]|-$").any():
         return text
-    return (
+    return _ungrouped(
         text.str.replace("−", "-")
-        .str.replace(r"^\((.*)\)$", "-${1}")
+        .str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
         .str.replace(rf"^([+-]?){CURRENCY}\s*([-0-9.,])", "${1}${2}")
         .str.replace(rf"([0-9])\s*{CURRENCY}$", "${1}")
-        .str.replace_all(r"[\s'’]([0-9]{3})\b", "${1}")
     )
+
+
+def _ungrouped(text: pl.Series) -> pl.Series:
+    return text.str.replace_all(r"[\s'’]([0-9]{3})\b", "${1}")
 
 
 def _seconds(text: pl.Series) -> pl.Series:

@@ -133,6 +133,7 @@ def _with_layout(whole: Partition, start: bytes) -> Partition:
     check_text(head)
     text = head.decode(errors="replace").removeprefix("\ufeff")
     is_json = text.lstrip().startswith(("{", "[")) and not name.endswith((".csv", ".tsv"))
+    is_json = is_json or name.endswith((".json", ".jsonl", ".ndjson"))
     if source.format in ("json", "jsonl") or (is_json and source.format not in ("csv", "tsv")):
         is_lines = json_rows.is_json_lines(text)
         return replace(whole, kind="jsonl" if is_lines else "json")

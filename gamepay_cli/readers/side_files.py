@@ -7,11 +7,12 @@ import polars as pl
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.readers.conventions import ADVICE
-from gamepay_cli.readers.discovery import InputFile, filesystem
+from gamepay_cli.readers.discovery import InputFile, absolute
 from gamepay_cli.readers.mapping import Target
 from gamepay_cli.readers.partitions import Partition, Reading, plan
 from gamepay_cli.readers.source import Source
 from gamepay_cli.schemas import TableSchema
+from gamepay_cli.workspace.addresses import filesystem_of
 
 
 def read_side_file(
@@ -27,9 +28,10 @@ def read_side_file(
     Where one field is required, the file may be a bare list of its values, with no header.
     """
     source = Source(path, map=map or {}, timezone=timezone, encoding=encoding)
-    if not filesystem(path).isfile(path):
+    fs, inner = filesystem_of(path)
+    if not fs.isfile(inner):
         raise DataError(f"{path}: no such file. Check the path.")
-    file = InputFile(path, path, filesystem(path).size(path), "", "", source)
+    file = InputFile(absolute(path), path, fs.size(inner), "", "", source)
     target = Target("", TableSchema(required, optional or {}), source)
     partitions = plan(file, target)
     first = partitions[0]

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO, Any
 
+import numpy as np
+
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.batch import UnreadableError
-from gamepay_cli.readers.discovery import InputFile, filesystem
+from gamepay_cli.readers.discovery import InputFile
+from gamepay_cli.workspace.addresses import filesystem_of
 
 HEAD_BYTES = 2**16
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
@@ -29,7 +32,8 @@ class Stream:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        with filesystem(self.file.address).open(self.file.address, "rb") as packed:
+        fs, path = filesystem_of(self.file.address)
+        with fs.open(path, "rb") as packed:
             if not self.codec:
                 yield packed
                 return
@@ -58,11 +62,7 @@ class Stream:
         """
         with self.open_text() if self.is_recoded else self.open() as handle:
             before = _go_to_start(handle, span.start if span else 0, skip)
-            while True:
-                left = span.stop - handle.tell() if span else limits.BLOCK_BYTES
-                block = _whole_lines(handle, min(left, limits.BLOCK_BYTES)) if left > 0 else b""
-                if not block:
-                    return
+            for block in _span_of_lines(handle, span) if span else _runs_of_lines(handle):
                 _check_line_length(block, before)
                 if not before and not (span and span.start):
                     block = block.removeprefix(codecs.BOM_UTF8)
@@ -101,7 +101,7 @@ def decoded(block: bytes, before: int = 0) -> str:
 
 
 def check_text(head: bytes) -> None:
-    if b"\0" in head[:256]:
+    if 5 * head.count(b"\0") > len(head) or b"\0" in head[:16]:
         raise UnreadableError(
             f"it is not UTF-8 text, nor in a format that gamepay reads. {_ENCODING_ADVICE}", 1
         )
@@ -109,8 +109,6 @@ def check_text(head: bytes) -> None:
 
 def count(block: bytes, byte: bytes) -> int:
     """Like `bytes.count`, but three times as fast, and other threads run meanwhile."""
-    import numpy as np
-
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
 
 
@@ -131,6 +129,23 @@ def _go_to_start(handle: IO[Any], offset: int, skip: int) -> int:
     for _ in range(1 if offset else skip):
         handle.readline(limits.LINE_BYTES + 1)
     return 0 if offset else skip
+
+
+def _runs_of_lines(handle: IO[Any]) -> Iterator[bytes]:
+    while block := _whole_lines(handle, limits.BLOCK_BYTES):
+        yield block
+
+
+def _span_of_lines(handle: IO[Any], span: range) -> Iterator[bytes]:
+    """Finds each block's last line end first, so that its bytes are not copied again."""
+    while (start := handle.tell()) < span.stop:
+        handle.seek(min(span.stop, start + limits.BLOCK_BYTES) - 1)
+        handle.readline(limits.LINE_BYTES + 1)
+        size = handle.tell() - start
+        handle.seek(start)
+        if not (block := handle.read(size)):
+            return
+        yield block
 
 
 def _whole_lines(handle: IO[Any], size: int) -> bytes:

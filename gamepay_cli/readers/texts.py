@@ -33,6 +33,13 @@ def as_text(values: pl.Series, nulls: Sequence[str] = ()) -> pl.Series:
     return text.set(is_missing, None) if is_missing.any() else text
 
 
+def as_name(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
+    """Text in which an accented letter is always one character, which macOS would make two."""
+    text = as_text(values, nulls)
+    is_ascii = text.str.len_bytes().sum() == text.str.len_chars().sum()
+    return text if is_ascii else text.str.normalize("NFC")
+
+
 def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
     """Text as it stands, except that a whole number saved as a float is spelled as digits."""
     text = as_text(cells.values, nulls)

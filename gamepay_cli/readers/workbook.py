@@ -1,6 +1,7 @@
 """One sheet of an xlsx workbook."""
 
 import io
+import logging
 import zipfile
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,9 @@ from gamepay_cli.readers.mapping import Target, column_names, listed
 from gamepay_cli.readers.streams import Stream
 
 _SPREADSHEET_DIGITS = 15
+
+# It remarks on every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def read_workbook(stream: Stream, target: Target) -> Iterator[Batch]:

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,13 +14,15 @@ from gamepay_cli.errors import UsageError
 from gamepay_cli.progress import log
 from gamepay_cli.readers.discovery import InputFile, find_files, single_file
 from gamepay_cli.readers.mapping import check_field_names, listed
-from gamepay_cli.readers.source import Source, short_hash
+from gamepay_cli.readers.source import Source
 from gamepay_cli.schemas import TABLES
-from gamepay_cli.stages.ingest_ledger import Ledger, Outcome, Version
-from gamepay_cli.stages.ingest_money import require_one_currency, stored_repeats
-from gamepay_cli.stages.ingest_parts import write_rejects, write_slices
-from gamepay_cli.stages.ingest_reading import ReadFile, read_files
 from gamepay_cli.stages.job import Job
+from gamepay_cli.stages.loading.ledger import Ledger, Outcome, address_of
+from gamepay_cli.stages.loading.parts import rejects_name, write_rejects
+from gamepay_cli.stages.loading.payments import require_one_currency, stored_repeats
+from gamepay_cli.stages.loading.reading import ReadFile, read_files
+from gamepay_cli.stages.loading.shelf import Shelf
+from gamepay_cli.stages.loading.versions import Version
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Tables
@@ -35,16 +37,20 @@ def run(job: Job, sources: Sequence[Source], dry_run: bool = False) -> dict[str,
         changes = None if dry_run else stack.enter_context(job.workspace.transaction())
         staging = changes.staging if changes else None
         files, skipped = _gather(sources, job.workspace.storage, staging, stack)
-        ledger = Ledger(job.workspace, job.runner, [file.address for file in files if file.stamp])
-        changed = [file for file in files if job.force or not ledger.is_loaded(file)]
+        known = {key: Version.from_json(it) for key, it in job.workspace.tables.sources.items()}
+        changed = [
+            file
+            for file in files
+            if job.force or file.address not in known or not known[file.address].describes(file)
+        ]
         read = read_files(job.runner, changed, staging, Forgotten.load(job.workspace.storage))
         if changes and read:
-            outcomes = _store(job, changes, ledger, read)
+            outcomes = _store(job, changes, known, files, read)
         else:
             require_one_currency({code: one.file.name for one in read for code in one.currencies})
             outcomes = [Outcome() for _ in read]
     repeats = sum(result.repeats for one in read for result in one.results)
-    if not dry_run and any(part.table == "payments" for one in read for part in one.slices()):
+    if not dry_run and any(part.table == "payments" for one in read for part in one.slices):
         repeats += stored_repeats(job)
     return {
         "dry_run": dry_run,
@@ -108,40 +114,39 @@ def _spooled(source: Source, staging: Storage | None, number: int) -> Iterator[I
 
 
 def _store(
-    job: Job, changes: Transaction, ledger: Ledger, read: Sequence[ReadFile]
+    job: Job,
+    changes: Transaction,
+    known: Mapping[str, Version],
+    files: Sequence[InputFile],
+    read: Sequence[ReadFile],
 ) -> list[Outcome]:
-    entries, slices = [], {}
-    for one in read:
-        own = one.slices()
-        version = Version.of(one, own)
-        address = one.file.address if one.file.stamp else f"{short_hash(repr(version.slices))}/-"
-        wanted = set(ledger.lacks(address, version))
-        wanted |= ledger.stored.keys() & version.slices if job.force else set()
-        slices.update({it.key: it for it in own if it.key in wanted and it.key not in slices})
-        entries.append((address, version, one.file.source.reload))
-    written = write_slices(job.runner, changes.staging, slices.values())
-    ledger.stage(changes.staging, written, {address: version for address, version, _ in entries})
-    outcomes = [ledger.enter(*entry) for entry in entries]
+    shelf = Shelf(job.workspace, changes.staging, job.runner)
+    ledger = Ledger(known, shelf, [file.address for file in files if file.stamp])
+    outcomes = ledger.load(read, job.force)
     require_one_currency(ledger.currencies())
-    write_rejects(job.runner, changes, read)
-    parts = [part for stored in ledger.stored.values() for part in stored]
-    versions = {address: vars(version) for address, version in ledger.versions.items()}
-    job.workspace.tables.replace(changes, parts, versions)
+    rejects = {}
     for one, outcome in zip(read, outcomes, strict=True):
-        _warn_of(one, outcome, ledger)
+        address = address_of(one)
+        if address in known and not outcome.kept:
+            changes.remove(rejects_name(address, known[address].slices))
+        if one.bad_rows:
+            rejects[rejects_name(address, ledger.versions[address].slices)] = one
+        _warn_of(one.file, outcome)
+    write_rejects(job.runner, changes, rejects)
+    versions = {address: vars(version) for address, version in ledger.versions.items()}
+    job.workspace.tables.replace(changes, shelf.parts(), versions)
     return outcomes
 
 
-def _warn_of(read: ReadFile, outcome: Outcome, ledger: Ledger) -> None:
+def _warn_of(file: InputFile, outcome: Outcome) -> None:
     """Say so wherever a changed file could have been meant another way."""
-    name, is_auto = read.file.name, read.file.source.reload == "auto"
-    kept = sum(part.rows for key in outcome.kept for part in ledger.stored.get(key, ()))
-    if kept and is_auto:
+    name, is_auto = file.name, file.source.reload == "auto"
+    if outcome.kept and is_auto:
         log.warning(
             "%s has moved on, so %s of its earlier rows were kept. If it is a correction "
             "of all that it ever held, load it with --reload replace.",
             name,
-            f"{kept:,}",
+            f"{outcome.kept:,}",
         )
     if outcome.replaced > 2 * outcome.added and is_auto:
         log.warning(
@@ -150,23 +155,13 @@ def _warn_of(read: ReadFile, outcome: Outcome, ledger: Ledger) -> None:
             name,
             f"{outcome.replaced - outcome.added:,}",
         )
-    if read.file.table == "payments" and read.columns and "amount" not in read.mapping:
-        unused = read.partitions[0].target.unused(read.columns, read.mapping)
-        if unused and "amount" not in {*read.file.source.map, *read.file.source.set}:
-            log.warning(
-                "%s has no amounts, so every row is a purchase. If one of %s holds them, "
-                "add --map amount=COLUMN.",
-                name,
-                listed(unused),
-            )
 
 
 def _describe(read: ReadFile, outcome: Outcome) -> dict[str, Any]:
     rows: Counter[str] = Counter({read.file.table: 0})
-    slices = read.slices()
-    for one in slices:
+    for one in read.slices:
         rows[one.table] += one.rows
-    days = [one.day for one in slices if one.day]
+    days = [one.day for one in read.slices if one.day]
     return {
         "path": read.file.name,
         "table": read.file.table,
@@ -174,7 +169,7 @@ def _describe(read: ReadFile, outcome: Outcome) -> dict[str, Any]:
         "first_day": min(days, default=None),
         "last_day": max(days, default=None),
         "mapping": {name: "+".join(used) for name, used in read.mapping.items()},
-        "unused_columns": read.partitions[0].target.unused(read.columns, read.mapping),
+        "unused_columns": read.unused,
         "added_rows": outcome.added,
         "replaced_rows": outcome.replaced,
         "rejected_rows": read.bad_rows,

@@ -35,7 +35,9 @@ def write_part(
     staging: Storage, table: str, day: date | None, source: str, stem: str, rows: pl.DataFrame
 ) -> Part:
     """Write rows that already have the table's schema. `stem` must be unique within the day."""
-    file = staging.write_frame(f"tables/{table}/day={day or 'undated'}/{stem}.parquet", rows)
+    name = f"tables/{table}/day={day or 'undated'}/{stem}.parquet"
+    # As one row group, the bytes are the same however many threads made the rows.
+    file = staging.write_frame(name, rows.rechunk(), statistics=False, row_group_size=2**20)
     filled = tuple(column.name for column in rows if column.null_count() < rows.height)
     return Part(file, table, day, source, rows.height, filled)
 

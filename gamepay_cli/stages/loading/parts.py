@@ -1,31 +1,29 @@
 """The second pass of a load: each day's pieces become parts, and bad rows a table of rejects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from gamepay_cli.execution.runner import Runner
 from gamepay_cli.readers.source import short_hash
 from gamepay_cli.schemas import TABLES
-from gamepay_cli.stages.ingest_reading import ReadFile, Slice
-from gamepay_cli.stages.ingest_spill import REJECTS, Piece
+from gamepay_cli.stages.loading.reading import ReadFile, Slice
+from gamepay_cli.stages.loading.spill import REJECTS, Piece
 from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.tables import Part, write_part
 from gamepay_cli.workspace.transaction import Transaction
 
-PART_ROWS = 500_000
+PART_ROWS = 400_000
 
 
 @dataclass(frozen=True)
 class _PartTask:
     staging: Storage
     key: str
-    number: int
+    stem: str
     pieces: Sequence[Piece]
-    skip: int
-    """How many rows of the first piece belong to earlier parts."""
 
 
 def write_slices(
@@ -43,38 +41,45 @@ def by_slice(parts: Iterable[Part]) -> dict[str, list[Part]]:
     return dict(grouped)
 
 
-def write_rejects(runner: Runner, changes: Transaction, files: Sequence[ReadFile]) -> None:
-    """Put each file's bad rows in the place of those of its earlier version."""
-    tasks = []
-    for read in files:
-        name = f"{REJECTS}/{short_hash(read.file.address if read.file.stamp else '-')}.parquet"
-        changes.remove(name)
-        if read.bad_rows:
-            tasks.append((changes.staging, name, read.file.name, read.rejects()))
+def rejects_name(address: str, slices: Sequence[str]) -> str:
+    """Where the bad rows of one version of a file are kept."""
+    return f"{REJECTS}/{short_hash(f'{address} {slices}')}.parquet"
+
+
+def write_rejects(runner: Runner, changes: Transaction, files: Mapping[str, ReadFile]) -> None:
+    tasks = [(changes.staging, name, one.file.name, one.rejects()) for name, one in files.items()]
     for file in runner.map(_write_rejects, tasks, "Writing rejects"):
         changes.adopt(file)
 
 
 def _part_tasks(staging: Storage, whole: Slice) -> Iterator[_PartTask]:
-    pieces: list[Piece] = []
-    number = skip = held = 0
+    groups, held = [[piece] for piece in whole.pieces if piece.part], PART_ROWS
     for piece in whole.pieces:
-        pieces.append(piece)
-        held += piece.rows
-        while held >= PART_ROWS:
-            yield _PartTask(staging, whole.key, number, pieces, skip)
-            number, held = number + 1, held - PART_ROWS
-            pieces, skip = [piece], piece.rows - held
-    if held:
-        yield _PartTask(staging, whole.key, number, pieces, skip)
+        if piece.rows and not piece.part:
+            if held >= PART_ROWS:
+                groups.append([])
+                held = 0
+            groups[-1].append(piece)
+            held += piece.rows
+    for number, pieces in enumerate(groups):
+        yield _PartTask(staging, whole.key, f"{whole.key}-{number}", pieces)
 
 
 def _write_part(task: _PartTask) -> Part:
-    table, day = task.pieces[0].table, task.pieces[0].day
+    first = task.pieces[0]
+    if first.part:
+        return _renamed(first.part, task)
     rows = pl.concat([piece.read(task.staging) for piece in task.pieces], how="diagonal")
-    fields = TABLES[table].fields
-    rows = rows[[*fields, *sorted(set(rows.columns) - set(fields))]].slice(task.skip, PART_ROWS)
-    return write_part(task.staging, table, day, task.key, f"{task.key}-{task.number}", rows)
+    fields = TABLES[first.table].fields
+    rows = rows[[*fields, *sorted(set(rows.columns) - set(fields))]]
+    return write_part(task.staging, first.table, first.day, task.key, task.stem, rows)
+
+
+def _renamed(part: Part, task: _PartTask) -> Part:
+    name = f"{part.file.name.rpartition('/')[0]}/{task.stem}.parquet"
+    if not task.staging.exists(name):
+        task.staging.move(part.file.name, name)
+    return replace(part, file=replace(part.file, name=name), source=task.key)
 
 
 def _write_rejects(task: tuple[Storage, str, str, Sequence[tuple[int, Piece]]]) -> StoredFile:

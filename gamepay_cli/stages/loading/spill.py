@@ -1,7 +1,7 @@
 """The first pass of a load: one partition is parsed, and its rows are put aside by day.
 
-The second pass, in `ingest_parts`, gathers each day. So a day's parts depend on its rows alone,
-not on where the file was cut, and an unsorted file gives as few parts as a sorted one.
+A big piece of a day is written as the part that it will be. Small ones go to a spill file, and the
+second pass joins them, so that an unsorted file does not become thousands of tiny parts.
 """
 
 import io
@@ -19,8 +19,10 @@ from gamepay_cli.readers.partitions import Partition, Reading
 from gamepay_cli.schemas import distinct_payments
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
+from gamepay_cli.workspace.tables import Part, write_part
 
 REJECTS = "rejects"
+OWN_PART_ROWS = 50_000
 _DAY = 86_400 * 10**6
 
 
@@ -37,6 +39,8 @@ class Piece:
     """The first and last time, in microseconds."""
     name: str
     span: range
+    part: Part | None = None
+    """In place of those bytes, the finished part."""
 
     def read(self, staging: Storage) -> pl.DataFrame:
         data = staging.fs.cat_file(staging.locate(self.name), self.span.start, self.span.stop)
@@ -108,12 +112,14 @@ def _put_aside(task: SpillTask, name: str, table: str, rows: pl.DataFrame) -> li
     for day, all_rows, period in _by_day(rows.rechunk()):
         # Before anyone is left out, so that a day is still recognised after `forget`.
         digest = _digest(all_rows)
-        kept, start = task.forgotten.drop(all_rows), buffer.tell()
-        if task.staging:
+        kept, start, part = task.forgotten.drop(all_rows), buffer.tell(), None
+        if task.staging and table != REJECTS and kept.height >= OWN_PART_ROWS:
+            part = write_part(task.staging, table, day, "", name.replace("/", "-"), kept)
+        elif task.staging:
             kept.write_ipc(buffer, compression="lz4")
         span = range(start, buffer.tell())
-        pieces.append(Piece(table, day, kept.height, digest, period, name, span))
-    if task.staging:
+        pieces.append(Piece(table, day, kept.height, digest, period, name, span, part))
+    if task.staging and buffer.tell():
         task.staging.write_bytes(name, buffer.getbuffer())
     return pieces
 

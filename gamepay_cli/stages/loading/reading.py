@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from itertools import accumulate, groupby
 
 from gamepay_cli.errors import DataError
@@ -15,7 +16,7 @@ from gamepay_cli.readers.discovery import InputFile
 from gamepay_cli.readers.mapping import listed
 from gamepay_cli.readers.partitions import Partition, plan
 from gamepay_cli.readers.source import short_hash
-from gamepay_cli.stages.ingest_spill import Piece, Spilled, SpillTask, check_event_names, spill
+from gamepay_cli.stages.loading.spill import Piece, Spilled, SpillTask, check_event_names, spill
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
 
@@ -40,6 +41,7 @@ class ReadFile:
     partitions: Sequence[Partition]
     results: Sequence[Spilled]
 
+    @cached_property
     def slices(self) -> list[Slice]:
         pieces = defaultdict(list)
         for piece in (piece for result in self.results for piece in result.pieces):
@@ -74,6 +76,10 @@ class ReadFile:
         found = (result.findings.mapping for result in self.results)
         return {name: used for mapping in found for name, used in mapping.items()}
 
+    @property
+    def unused(self) -> list[str]:
+        return self.partitions[0].target.unused(self.columns, self.mapping)
+
 
 def read_files(
     runner: Runner, files: Sequence[InputFile], staging: Storage | None, forgotten: Forgotten
@@ -97,6 +103,7 @@ def read_files(
             ReadFile(file, [tasks[i].partition for i in indices], [results[i] for i in indices])
         )
         _check(read[-1])
+        _warn(read[-1])
     return read
 
 
@@ -143,5 +150,19 @@ def _check(read: ReadFile) -> None:
             raise DataError(f"{problem} The columns are: {listed(read.columns)}.")
         if field not in read.mapping:
             log.warning("%s It is left empty.", problem)
+
+
+def _warn(read: ReadFile) -> None:
+    name, source = read.file.name, read.file.source
+    has_amounts = "amount" in {*read.mapping, *source.map, *source.set}
+    if read.file.table == "payments" and read.unused and not has_amounts:
+        log.warning(
+            "%s has no amounts, so every row is a purchase. If one of %s holds them, add "
+            "--map amount=COLUMN.",
+            name,
+            listed(read.unused),
+        )
+    if not read.columns and not read.slices and source.format not in ("ga4", "source-log"):
+        log.warning("%s is empty. Did its export fail?", name)
     for warning in {text: None for one in read.results for text in one.findings.warnings}:
         log.warning("%s: %s", name, warning)
