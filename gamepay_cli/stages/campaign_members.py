@@ -108,13 +108,19 @@ class Night:
         return units.join(alone, "player_id", "semi")
 
     def _circles(self, ids: pl.Series) -> pl.DataFrame:
-        from gamepay_cli.campaigns.friends import friend_circles
+        from gamepay_cli.campaigns.friends import close_ties, friend_circles
+        from gamepay_cli.features.relations import friend_graph
         from gamepay_cli.stages.snapshot import load_graph
 
-        graph = load_graph(self.job.workspace, self.settings, self.as_of).among(ids)
+        workspace, settings = self.job.workspace, self.settings
+        graph = close_ties(
+            load_graph(workspace, settings, self.as_of).among(ids),
+            friend_graph(workspace.tables.read("friends", end=self.as_of)).among(ids),
+            settings.strong_tie if settings.relation == "coplay" else 0,
+        )
         if not graph.edge_count:
             log.warning("No two selected players are neighbours, so each is drawn alone.")
-        return pl.DataFrame({"player_id": ids, "circle": friend_circles(graph, self.settings.seed)})
+        return pl.DataFrame({"player_id": ids, "circle": friend_circles(graph, settings.seed)})
 
     def _reasons(self, players: pl.DataFrame) -> pl.DataFrame:
         ids = players["player_id"].sort()

@@ -49,6 +49,6 @@ def _read_day(workspace: Workspace, day: date) -> pl.DataFrame:
     except StageError:
         pass
     raise StageError(
-        f"The contact log in {workspace.storage.locate(folder)} is damaged, and nothing can rebuild "
-        "it. Restore that folder from a backup, or delete it to lose that day's cooldown."
+        f"The contact log in {workspace.storage.locate(folder)} is damaged, and cannot be "
+        "rebuilt. Restore that folder from a backup, or delete it to lose that day's cooldown."
     )

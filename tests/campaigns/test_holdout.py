@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from gamepay_cli.campaigns.friends import friend_circles
+from gamepay_cli.campaigns.friends import close_ties, friend_circles
 from gamepay_cli.campaigns.holdout import draws, friend_units, is_held_out
 from gamepay_cli.graph.build import from_edges
 
@@ -30,6 +30,12 @@ def test_nobody_changes_unit_and_a_newcomer_joins_their_friends():
     new = draws(["e"], "salt")[0]
     units = dict(friend_units(circles, earlier, "salt").iter_rows())
     assert units == {"a": 11, "b": 11, "c": 22, "d": 11, "e": new, "f": new}
+
+
+def test_a_chance_meeting_joins_only_players_with_no_closer_tie():
+    played = from_edges(np.array([0, 1, 3, 4]), np.array([1, 2, 4, 5]), 6, np.array([6, 5, 1, 1]))
+    first, second, _ = close_ties(played, from_edges(np.array([2]), np.array([3]), 6), 5).edges()
+    assert list(zip(first, second, strict=True)) == [(0, 1), (2, 3), (4, 5)]
 
 
 def test_a_giant_component_is_cut_between_its_cliques_and_a_small_one_stays_whole():

@@ -4,6 +4,7 @@ import io
 import shutil
 from datetime import date
 from pathlib import Path
+from statistics import fmean
 
 import polars as pl
 import pytest
@@ -125,16 +126,20 @@ def test_the_holdout_is_stable_unlisted_and_rests_too(select):
     assert listed(select("c", "--top", 5, "--cooldown", 1)) == ranking()[400:405]
 
 
-def test_friends_are_held_out_together(select):
-    def split_ties(name, by):
-        select(name, "--top", 400, "--holdout", 0.5, "--holdout-by", by)
-        nodes, edges = (stored(f"snapshots/{TONIGHT}/{x}") for x in ("nodes", "edges"))
-        sides = nodes.join(stored(f"campaigns/{name}/{TONIGHT}/members"), "player_id")
-        ties = edges.join(sides, "node").join(sides, left_on="neighbor", right_on="node")
-        apart = ties.filter(pl.col("held_out") != pl.col("held_out_right"))
-        return apart["weight"].sum() / ties["weight"].sum()
+def test_friends_and_regular_co_players_are_held_out_together(select):
+    nodes, edges = (stored(f"snapshots/{TONIGHT}/{x}") for x in ("nodes", "edges"))
+    ids, strong = nodes["player_id"], edges.filter(pl.col("weight") > 5)
+    ties = [
+        *zip(ids[strong["node"]], ids[strong["neighbor"]], strict=True),
+        *stored("tables/friends/*/*")["player_id", "friend_id"].rows(),
+    ]
 
-    assert split_ties("together", "friends") < split_ties("alone", "player") / 3
+    def share_split(by):
+        select(by, "--top", 400, "--holdout", 0.5, "--holdout-by", by)
+        side = dict(stored(f"campaigns/{by}/{TONIGHT}/members")["player_id", "held_out"].rows())
+        return fmean(side[a] != side[b] for a, b in ties if a in side and b in side)
+
+    assert share_split("friends") < 0.05 < 0.35 < share_split("player")
 
 
 def test_the_papers_three_groups_get_one_message_and_read_out(select, gamepay):

@@ -36,7 +36,7 @@ def friends(gamepay):
 def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, sample_workspace, sample_data):
     select = ("campaign", "select", "a", "--top", 50, "--waive", "stale", "--json")
     listed = [row["player_id"] for row in gamepay(*select).json["players"]]
-    gamepay("mobility", "follows")
+    gamepay("mobility", "--task", "follows")
     followers = set(pl.read_parquet(WORKSPACE / "mobility/follows.parquet")["follower_id"])
     player = next(x for x in listed if x in followers and x in table("friends")["friend_id"])
     Path("late.csv").write_text(f"player_id,time\n{player},never\nkept,never\nok,2025-03-30\n")

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from gamepay_cli.stages.monitor import drift, track_record
+from gamepay_cli.workspace.workspace import Workspace
+
+
+def test_the_track_record_is_the_backtest_once_the_labels_are_in(gamepay, sample_workspace):
+    backtest = gamepay("evaluate", "--json").json
+    (night,) = gamepay("status", "--json").json["track_record"]
+    for name in ("as_of", "candidates", "new_payers", "auc"):
+        assert night[name] == pytest.approx(backtest[name])
+    assert "How past scores turned out" in gamepay("status").out
+
+
+def test_a_column_that_changed_its_unit_is_named(gamepay, sample_workspace):
+    assert "age" not in drift(Workspace(str(sample_workspace)))["features"]["shifted"]
+    ages = pl.read_parquet(sample_workspace / "snapshots/2025-03-31/features.parquet")
+    ages.select("player_id", pl.col("age") * 12, time=pl.lit("2025-03-30")).write_csv("months.csv")
+    gamepay("ingest", "months.csv", "--table", "players")
+    gamepay("features")
+    features = gamepay("status", "--json").json["drift"]["features"]
+    assert (features["reference"], features["shifted"][0]) == ("2025-03-17", "age")
+    assert "most of all age" in gamepay("status").out
+
+
+def test_missing_and_damaged_snapshots_are_left_out(sample_workspace, tmp_path):
+    Path(sample_workspace, "snapshots/2025-03-17/scores.parquet").write_bytes(b"")
+    for folder in (sample_workspace, tmp_path / "empty"):
+        assert drift(Workspace(str(folder)))["scores"] is None
+        assert track_record(Workspace(str(folder))) == []
