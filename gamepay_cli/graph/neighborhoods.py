@@ -79,24 +79,43 @@ def _components(
 ) -> None:
     """Union-find over marked nodes, where a parent of -1 stands for "not a neighbour"."""
     (offsets, neighbors, _), (starts, others) = rows, upward
-    parents, present = np.full(len(starts), -1, np.int32), np.empty(len(starts), np.int32)
+    parents = np.full(len(starts), -1, np.int32)
+    present, joined = np.empty(len(starts), np.int32), np.empty(len(starts), np.int32)
     for node in range(start, stop):
         size = 0
         for edge in range(offsets[node], offsets[node + 1]):
-            present[size] = numbers[neighbors[edge]]
-            size += present[size] >= 0
-        for member in present[:size]:
-            parents[member] = member
-            prefetch(others, starts[member])
-        counts[node] = size
-        for member in present[: size if size > 1 else 0]:
-            for place in range(starts[member], starts[member + 1]):
-                if parents[others[place]] >= 0:
-                    one, another = _root(parents, member), _root(parents, np.int32(others[place]))
-                    parents[another] = one
-                    counts[node] -= one != another
-        for member in present[:size]:
-            parents[member] = -1
+            number = numbers[neighbors[edge]]
+            present[np.uint64(size)] = number
+            size += number >= 0
+        for place in range(size):
+            parents[present[place]] = present[place]
+            prefetch(others, starts[present[place]])
+        count = size
+        for place in range(size):
+            if count > 1:
+                count -= _join(upward, present[place], parents, joined)
+        counts[node] = count
+        for place in range(size):
+            parents[present[place]] = -1
+
+
+@inlined
+def _join(upward: tuple[Array, Array], member: np.int32, parents: Array, joined: Array) -> int:
+    """Unite a member with those present that it has edges to. Returns the unions made.
+
+    Most edges lead outside or to the same tree. Passing over them without a branch is what is fast.
+    """
+    starts, others = upward
+    root, found, unions = _root(parents, member), 0, 0
+    for edge in range(starts[member], starts[member + 1]):
+        parent = parents[others[edge]]
+        joined[np.uint64(found)] = parent
+        found += (parent >= 0) & (parent != root)
+    for place in range(found):
+        other = _root(parents, joined[place])
+        parents[other] = root
+        unions += other != root
+    return unions
 
 
 @inlined
