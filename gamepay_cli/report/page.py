@@ -1,0 +1,63 @@
+"""Fills the templates. Whatever they are handed is escaped, except the figures."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gamepay_cli import __version__
+from gamepay_cli.report import (
+    backtest_figures,
+    charts,
+    follow_network,
+    mobility_figures,
+    observation_figures,
+)
+from gamepay_cli.report.contents import Contents
+
+_UNKNOWN = "–"
+_FORMATS = {
+    "count": ",.0f",
+    "amount": ",.2f",
+    "tenths": ",.1f",
+    "score": ".3f",
+    "change": "+.3f",
+    "percent": ".1%",
+    "share": ".0%",
+    "small": ".2g",
+}
+
+
+def render(contents: Contents) -> str:
+    """One HTML page that needs no network and no script."""
+    templates = Environment(
+        loader=PackageLoader("gamepay_cli.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {name: _formatter(style) for name, style in _FORMATS.items()}
+    templates.filters |= {"styled": _styled, "words": _words}
+    templates.globals |= {
+        "version": __version__,
+        "charts": charts,
+        "backtest_figures": backtest_figures,
+        "observation_figures": observation_figures,
+        "mobility_figures": mobility_figures,
+        "follow_network": follow_network,
+    }
+    return templates.get_template("page.html").render(**vars(contents))
+
+
+def _styled(value: Any, style: str) -> str:
+    return _UNKNOWN if value is None or value != value else format(value, style)
+
+
+def _formatter(style: str) -> Callable[[Any], str]:
+    return lambda value: _styled(value, style)
+
+
+def _words(name: str) -> str:
+    """One of gamepay's own names, such as `most_active`, as words."""
+    return name.replace("_", " ")

@@ -1,0 +1,178 @@
+"""`gamepay report`: gathers whatever has been computed, and writes it as one page."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gamepay_cli.errors import DataError, StageError, UsageError
+from gamepay_cli.mobility.request import TASKS
+from gamepay_cli.progress import step
+from gamepay_cli.report import follow_network
+from gamepay_cli.report.contents import Contents, Part
+from gamepay_cli.report.page import render
+from gamepay_cli.schemas import TABLES
+from gamepay_cli.settings import Settings
+from gamepay_cli.stages import build_graph, chain, mobility, observe, recipes
+from gamepay_cli.stages.campaign_rounds import campaign_names
+from gamepay_cli.stages.job import Job
+from gamepay_cli.workspace.exports import whole_file
+from gamepay_cli.workspace.manifests import Recipe, State, Stored, jsonable
+from gamepay_cli.workspace.workspace import Workspace
+
+_NAME = "report.html"
+_MakeRecipe = Callable[[Workspace, Settings, date], Recipe]
+# For each stage: its recipe, the command whose cut-off it has, and what adds it if `run` does not.
+_PREDICTION: dict[str, tuple[_MakeRecipe, str, str | None]] = {
+    "graph": (recipes.graph, "build-graph", None),
+    "model": (recipes.model, "train", None),
+    "scores": (recipes.scores, "propagate", None),
+    "evaluation": (recipes.evaluation, "evaluate", None),
+    "comparison": (recipes.comparison, "evaluate", "evaluate --compare"),
+    "ablation": (recipes.ablation, "evaluate", "evaluate --ablate"),
+    "observations": (observe.recipe, "evaluate", "observe"),
+}
+_FRAMES = {
+    "evaluation": ("curves",),
+    "networks": ("servers", "match_sizes"),
+    "follows": ("follow_networks", "in_degrees", "moved_shares"),
+    "flows": ("flows",),
+    "forecast": ("arrivals",),
+    "failover": ("failover",),
+}
+
+
+def run(job: Job, output: Path | None = None) -> dict[str, Any]:
+    """Write to `output`, or into the workspace, which the job must then hold for writing."""
+    if output and output.is_file() and output.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--output: {output} exists and is not a web page. Name an .html file.")
+    with step("Drawing the report"):
+        contents = gather(job)
+        page = render(contents).encode()
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with whole_file(output) as file:
+            file.write(page)
+    else:
+        with job.workspace.transaction() as changes:
+            changes.write_bytes(_NAME, page)
+    parts = {
+        **contents.prediction,
+        **{f"mobility {task}": part for task, part in contents.mobility.items()},
+        **{f"campaign {name}": part for name, part in contents.campaigns.items()},
+    }
+    return {
+        "path": str(output.absolute()) if output else job.workspace.storage.locate(_NAME),
+        "parts": {name: {"status": p.status, "command": p.command} for name, p in parts.items()},
+    }
+
+
+def gather(job: Job) -> Contents:
+    workspace = job.workspace
+    campaigns = {name: _campaign(workspace, name) for name in campaign_names(workspace)}
+    if not (workspace.tables.all_parts or campaigns):
+        raise StageError(
+            f"{workspace.storage.address} holds nothing to report. Start with `gamepay run PATH`, "
+            "or name another workspace with -w."
+        )
+    prediction = {stage: _prediction(job, stage) for stage in _PREDICTION}
+    prediction["graph"] = _with_overview(job, prediction["graph"])
+    tables = [_table(workspace, name) for name in TABLES if workspace.tables.parts(name)]
+    return Contents(tables, prediction, _mobility(workspace), campaigns)
+
+
+def _table(workspace: Workspace, name: str) -> dict[str, Any]:
+    days, parts = workspace.tables.rows_per_day(name), workspace.tables.parts(name)
+    span = {"first_day": min(days, default=None), "last_day": max(days, default=None)}
+    return {"name": name, "rows": sum(part.rows for part in parts), **span}
+
+
+def _part(state: State, command: str, frames: Sequence[str] = ()) -> Part:
+    """A stale stage is still shown; one whose files cannot be read is not."""
+    if state.stored is None:
+        return Part(command, state.status)
+    try:
+        read = {name: state.stored.frame(name) for name in frames}
+    except StageError:
+        return Part(command, "damaged")
+    return Part(command, state.status, state.why, state.stored.summary, read)
+
+
+def _prediction(job: Job, stage: str) -> Part:
+    """The stage at the cut-off that is due, or else its newest, under that one's own settings."""
+    make, like, adds = _PREDICTION[stage]
+    flags = f" --as-of {job.as_of}" if job.as_of else ""
+    renews = f"gamepay run{flags}" + (f" && gamepay {adds}{flags}" if adds else "")
+    workspace, settings = job.workspace, chain.settings_for(job, "evaluate")
+    try:
+        due = chain.cutoffs(job, settings, like)[-1:]
+    except DataError:
+        due = []
+    others = [] if job.as_of else workspace.dates("models" if stage == "model" else "snapshots")
+    for day in [*due, *reversed(others)]:
+        recipe = make(workspace, settings, day)
+        if not workspace.storage.exists(f"{recipe.name}.json"):
+            continue
+        if day not in due and (stored := recipes.undamaged(workspace, recipe.name)):
+            recipe = make(workspace, Settings(**stored.recipe.settings), day)
+        state = workspace.stages.state(recipe, check_files=False)
+        part = _part(state, renews, _FRAMES.get(stage, ()))
+        if part.status == "fresh" and due and day < due[0]:
+            why = f"the logs now reach far enough for {due[0]}"
+            return replace(part, status="older", why=why)
+        return part
+    return Part(f"gamepay {adds or 'run'}{flags}")
+
+
+def _with_overview(job: Job, graph: Part) -> Part:
+    """The rest of Table 1 is counted from today's tables, so it goes with no stale graph."""
+    stored = graph and job.workspace.stages.find(f"snapshots/{graph.summary['as_of']}/graph")
+    if not stored or graph.status == "stale":
+        return graph
+    settings = replace(chain.settings_for(job, "evaluate"), **stored.recipe.settings)
+    try:
+        overview = build_graph.overview(job, settings, stored.summary)
+    except StageError:
+        return Part(graph.command, "damaged")
+    return replace(graph, summary={**graph.summary, **jsonable(overview)})
+
+
+def _mobility(workspace: Workspace) -> dict[str, Part]:
+    parts = {task: Part(f"gamepay mobility --task {task}") for task in TASKS}
+    for task, state in mobility.states(workspace).items():
+        command = state.stored.recipe.command if state.stored else "gamepay mobility"
+        part = _part(state, command, _FRAMES.get(task, ()))
+        if state.stored and part.summary and task in ("follows", "pace"):
+            try:
+                part = replace(part, frames={**part.frames, **_excerpts(task, state.stored)})
+            except StageError:
+                part = Part(command, "damaged")
+        parts[task] = part
+    return parts
+
+
+def _excerpts(task: str, stored: Stored) -> dict[str, pl.DataFrame]:
+    """The little that is drawn of mobility's two largest tables."""
+    if task == "pace":
+        paths = stored.frame("paths", ["edges", "median_delay_days", "in_largest_network"])
+        return {"paths": paths}
+    networks = stored.frame("follow_networks")
+    if networks.is_empty():
+        return {}
+    number = follow_network.network_to_draw(networks)["network"]
+    edges = pl.scan_parquet(stored.read_bytes("follows")).filter(network=number).collect()
+    return {"drawn": follow_network.drawable_edges(edges)}
+
+
+def _campaign(workspace: Workspace, name: str) -> Part:
+    command = f"gamepay campaign readout {name}"
+    stored = recipes.undamaged(workspace, f"campaigns/{name}/readout")
+    if stored is None:
+        return Part(command)
+    as_of = stored.recipe.settings["as_of"]
+    payments = workspace.tables.fingerprint("payments", end=as_of and date.fromisoformat(as_of))
+    recipe = replace(stored.recipe, inputs={**stored.recipe.inputs, "payments": payments})
+    return _part(workspace.stages.state(recipe), command)
