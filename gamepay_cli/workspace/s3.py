@@ -1,5 +1,6 @@
 """s3fs, with failures that say what to do and never quote a credential."""
 
+import io
 import os
 import re
 from functools import cache
@@ -27,7 +28,7 @@ def _connect(_environment: frozenset[tuple[str, str]]) -> "_S3":
     return _S3(
         use_listings_cache=False,
         skip_instance_cache=True,
-        default_block_size=8 << 20,
+        default_block_size=2 << 20,
         config_kwargs={"retries": {"mode": "standard"}, "max_pool_connections": 32},
     )
 
@@ -51,6 +52,11 @@ class _S3(S3FileSystem):  # type: ignore[misc]
             raise _refused(failure, code, place) from None
 
     call_s3 = sync_wrapper(_call_s3)
+
+    def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
+        """s3fs's own file lacks parts of a real one, such as `readline(size)`."""
+        file = super()._open(path, mode, **options)
+        return io.BufferedReader(file) if mode == "rb" else file
 
 
 def _unconnected(failure: Exception, place: str) -> GamepayError:

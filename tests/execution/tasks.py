@@ -1,0 +1,33 @@
+"""Partition functions for the tests, in a module that workers can import."""
+
+import os
+import signal
+from importlib import import_module
+from pathlib import Path
+
+from gamepay_cli.errors import GateError
+
+
+def square_below_five(number):
+    if number >= 5:
+        raise GateError(f"{number} is too large.")
+    return number**2
+
+
+def kill_process(pid):
+    os.kill(pid or os.getpid(), signal.SIGKILL)
+
+
+def set_version(package, version):
+    import_module(package).__version__ = version
+
+
+def die_in_next_write():
+    """Make this worker die by SIGKILL halfway through the next file that it writes."""
+
+    def write_half(path, data):
+        with path.open("wb", buffering=0) as file:
+            file.write(data[: len(data) // 2])
+        kill_process(None)
+
+    Path.write_bytes = write_half

@@ -1,0 +1,143 @@
+"""Commands on a real scheduler with two workers give what they give on one machine."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("distributed")
+
+from gamepay_cli import __version__
+from gamepay_cli.errors import DataError, GateError, UsageError
+from gamepay_cli.execution import cluster as product
+from gamepay_cli.execution.runner import running
+from gamepay_cli.readers import limits
+from gamepay_cli.workspace.addresses import filesystem_of
+from gamepay_cli.workspace.storage import Storage
+from tests.conftest import ROOT
+from tests.execution import tasks
+from tests.execution.servers import HOST, SECRETS, Cluster, unanswered_port
+from tests.workspace.small_game import FLAGS, contents, digest, small_game
+
+PLACE = "gamepay-workspace"
+
+
+@pytest.fixture(scope="module")
+def cluster(s3_server, tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as started:
+        started.workers = [started.add_worker(), started.add_worker()]
+        yield started
+
+
+@pytest.fixture
+def game(built_once):
+    return small_game(built_once)
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """Each task's name, with the bytes sent to it and received from it."""
+    seen, reply_of = [], product.Cluster._reply
+
+    def recording(self, call, name):
+        reply = reply_of(self, call, name)
+        seen.append((name, call + reply[1]))
+        return reply
+
+    monkeypatch.setattr(product.Cluster, "_reply", recording)
+    return seen
+
+
+def test_a_run_is_the_same_when_a_worker_is_killed_in_mid_write(gamepay, cluster, game, traffic):
+    doomed = min(cluster.client.nthreads())
+    cluster.client.run(tasks.die_in_next_write, workers=[doomed])
+    gamepay("run", game / "exports", *FLAGS, "--scheduler", cluster.address)
+    assert {worker.poll() for worker in cluster.workers} == {None, -signal.SIGKILL}
+    cluster.add_worker()
+    assert contents(PLACE) == contents(game / "workspace")
+    assert {"spill", "rollup_partition", "behavior_partition"} <= {name for name, _ in traffic}
+
+
+def test_one_large_file_is_split_and_no_row_passes_through_the_client(gamepay, cluster, traffic):
+    count = limits.BLOCK_BYTES // 100
+    rows = (f"player-{n},2025-03-0{1 + n % 3} 10:00:00,{'x' * 200}\n" for n in range(count))
+    Path("events.csv").write_text("player_id,time,note\n" + "".join(rows))
+    gamepay("ingest", "events.csv", "-w", "local")
+    gamepay("ingest", "events.csv", "--scheduler", cluster.address)
+    assert contents(PLACE) == contents("local")
+    assert [name for name, _ in traffic].count("spill") == 3
+    assert not any(b"player-" in data for _, data in traffic)
+    assert sum(len(data) for _, data in traffic) < Path("events.csv").stat().st_size / 500
+
+
+def test_inputs_and_workspace_in_s3(gamepay, cluster, game, bucket):
+    fs, exports = filesystem_of(f"{bucket}/exports")
+    for file in (game / "exports").glob("*.csv"):
+        fs.pipe_file(f"{exports}/{file.name}", file.read_bytes())
+    place = "-w", f"{bucket}/workspace"
+    outcome = gamepay("run", f"{bucket}/exports", *place, *FLAGS, "--scheduler", cluster.address)
+    remote, local = Storage(place[1]), contents(game / "workspace")
+    found = {name: remote.read_bytes(name) for name in remote.files("")}
+    assert found.keys() == local.keys()
+    # The catalog alone differs, since it says where the exports were.
+    differing = [name for name, data in found.items() if digest(data) != local[name]]
+    assert differing == ["tables/catalog.json"]
+    assert gamepay("scores", *place).out == gamepay("scores", "-w", game / "workspace").out
+    everything = b"".join([*found.values(), outcome.out.encode(), outcome.err.encode()])
+    assert not any(secret.encode() in everything for secret in SECRETS.values())
+
+
+def test_failures_on_a_worker_keep_their_words_and_exit_code(gamepay, cluster):
+    Path("events.csv").write_text("player_id,time\na,2025-03-01\nb,soon\n")
+    local = gamepay("ingest", "events.csv", code=3)
+    assert gamepay("ingest", "events.csv", "--scheduler", cluster.address, code=3).err == local.err
+    assert contents(PLACE) == {}
+    with running(cluster.address) as runner:
+        with pytest.raises(GateError, match="5 is too large"):
+            runner.map(tasks.square_below_five, range(20), "")
+        with pytest.raises(DataError, match=r"A worker cannot find events\.csv"):
+            runner.map(Path.read_bytes, [Path("events.csv")], "")
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs Linux")
+def test_a_workspace_that_workers_cannot_see(gamepay, cluster):
+    # This path leads each process to its own working folder, as a local disk would.
+    outcome = gamepay("run", "-w", "/proc/self/cwd/w", "--scheduler", cluster.address, code=2)
+    assert "cannot see /proc/self/cwd/w" in outcome.message
+
+
+def test_an_unreachable_or_misspelt_scheduler(gamepay, monkeypatch):
+    monkeypatch.setattr(product, "CONNECT_SECONDS", 0.3)
+    with unanswered_port() as port:
+        outcome = gamepay("run", "--scheduler", f"tcp://{HOST}:{port}", code=2)
+        assert f"No Dask scheduler answers at tcp://{HOST}:{port}" in outcome.message
+        outcome = gamepay("run", "--scheduler", f"tcp://me:hush@{HOST}:{port}", code=2)
+    assert "tcp://HOST:PORT" in outcome.message
+    assert "hush" not in outcome.message
+    assert not Path(PLACE).exists()
+
+
+def test_a_cluster_that_is_empty_then_mismatched_then_deserted_then_gone(
+    gamepay, tmp_path, monkeypatch
+):
+    for name in ("FIRST_WORKER_SECONDS", "LAST_WORKER_SECONDS", "_POLL_SECONDS"):
+        monkeypatch.setattr(product, name, 0.3)
+    other = shutil.copytree(ROOT / "gamepay_cli", tmp_path / "other/gamepay_cli")
+    (other / "__init__.py").write_text('__version__ = "0.0.9"')
+    with Cluster(tmp_path) as cluster:
+        command = "run", "--scheduler", cluster.address
+        assert "has no workers" in gamepay(*command, code=2).message
+        worker = cluster.add_worker(first_path=other.parent)
+        assert "another version: gamepay is 0.0.9 there" in gamepay(*command, code=2).message
+        cluster.client.run(tasks.set_version, "gamepay_cli", __version__)
+        with running(cluster.address) as runner:
+            cluster.client.run(tasks.set_version, "polars", "1.0")
+            with pytest.raises(UsageError, match=r"polars is 1\.0 there"):
+                runner.map(abs, [1], "")
+            cluster.kill(worker)
+            with pytest.raises(DataError, match="lost all its workers"):
+                runner.map(abs, range(9), "")
+        cluster.add_worker()
+        with running(cluster.address) as runner, pytest.raises(DataError, match="its scheduler"):
+            runner.map(tasks.kill_process, [cluster.scheduler.pid], "")

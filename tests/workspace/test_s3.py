@@ -1,0 +1,142 @@
+"""Workspaces on a real S3 server."""
+
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, suppress
+
+import pytest
+
+pytest.importorskip("s3fs")
+
+from gamepay_cli.errors import BusyError, DataError
+from gamepay_cli.workspace import lease, s3
+from gamepay_cli.workspace.storage import Storage
+from gamepay_cli.workspace.workspace import writing
+from tests.execution.servers import HOST, SECRETS, unanswered_port
+from tests.workspace import test_transaction as commits
+
+DIE_HOLDING = """
+import os, signal, sys
+from gamepay_cli.workspace.workspace import writing
+with writing(sys.argv[1]) as workspace, workspace.transaction() as changes:
+    changes.write_bytes("half/done", b"")
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "TERM_SECONDS", 0.5)
+
+
+def test_a_commit_cut_off_midway_is_whole_or_absent(bucket, monkeypatch):
+    request, made = s3._S3._call_s3, []
+    for allowed in (1, 4, 5, 6, 7, 9, 11, 13, 15):
+        storage, writes = commits.old_storage(f"{bucket}/{allowed}"), []
+
+        async def cut_off(self, method, *arguments, writes=writes, allowed=allowed, **named):
+            if method in ("put_object", "copy_object", "delete_object"):
+                writes.append(method)
+            if len(writes) > allowed:
+                raise DataError("The network is down.")
+            return await request(self, method, *arguments, **named)
+
+        with monkeypatch.context() as patch, suppress(DataError):
+            patch.setattr(s3._S3, "_call_s3", cut_off)
+            commits.change(storage)
+        made.append(commits.check_is_whole_and_recovers(storage.address))
+    assert made == [False] * 3 + [True] * 6
+
+
+def test_listings_show_what_another_client_has_just_done(bucket):
+    storage, other = Storage(bucket), s3._S3(skip_instance_cache=True)
+    storage.write_bytes("a/1", b"")
+    assert storage.files("a") == ["a/1"]
+    other.pipe_file(storage.locate("a/2"), b"")
+    other.rm_file(storage.locate("a/1"))
+    assert (storage.files("a"), storage.children("a")) == (["a/2"], ["2"])
+    assert not storage.exists("a/1")
+
+
+def test_a_second_writer_exits_75_or_waits(gamepay, bucket, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.1)
+    order = []
+
+    def second():
+        with writing(bucket, wait=True):
+            order.append("second")
+
+    waiter = threading.Thread(target=second)
+    with writing(bucket):
+        waiter.start()
+        assert "--wait" in gamepay("run", "-w", bucket, code=75).message
+        order.append("first")
+    waiter.join()
+    assert order == ["first", "second"]
+    assert Storage(bucket).files("") == []
+
+
+def test_the_lock_of_a_killed_writer_frees_itself(bucket, short_lease):
+    subprocess.run([sys.executable, "-c", DIE_HOLDING, bucket], check=False)
+    assert Storage(bucket).children("") == [".lock", ".staging"]
+    with writing(bucket) as workspace:
+        assert workspace.storage.files("") == [".lock"]
+
+
+def test_a_writer_that_stood_still_and_lost_its_lock_cannot_commit(
+    bucket, short_lease, monkeypatch
+):
+    monkeypatch.setattr(lease.Lease, "_keep_renewing", lambda self: None)
+    with ExitStack() as later:
+        with writing(bucket) as sleeper:
+            successor = later.enter_context(writing(bucket))
+            with pytest.raises(BusyError, match="lost its lock"):
+                sleeper.remember_settings({"window": 1})
+        successor.remember_settings({"horizon": 2})
+        assert successor.last_settings() == {"horizon": 2}
+
+
+def test_a_renewal_whose_reply_was_lost_keeps_the_lock(bucket, monkeypatch):
+    monkeypatch.setattr(lease.Lease, "_keep_renewing", lambda self: None)
+    held = lease.Lease(f"{bucket}/.lock")
+    assert held.take()
+    first = held._tag
+    assert held._write(first)
+    assert held._write(first)
+    assert not lease.Lease(f"{bucket}/.lock")._write(first)
+    held.release()
+
+
+@pytest.mark.parametrize("use", ["ingest INPUT -w S3", "status -w S3", "ingest S3"])
+class TestWhatCanBeWrong:
+    @pytest.fixture
+    def fail(self, gamepay, tiny_game, use):
+        def run(address, code):
+            words = {"INPUT": tiny_game / "input", "S3": address}
+            message = gamepay(*(words.get(word, word) for word in use.split()), code=code).message
+            assert not any(secret in message for secret in (*SECRETS.values(), "hush"))
+            return message
+
+        return run
+
+    def test_missing_bucket(self, fail, s3_server):
+        assert "does not exist" in fail("s3://no-such-bucket/folder", 3)
+
+    def test_missing_credentials(self, fail, bucket, monkeypatch):
+        for name in SECRETS:
+            monkeypatch.delenv(name)
+        assert "Set AWS_ACCESS_KEY_ID" in fail(f"{bucket}/folder", 2)
+
+    def test_unreachable_server(self, fail, bucket, monkeypatch):
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        monkeypatch.setattr(s3._S3, "retries", 1)
+        with unanswered_port() as port:
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{HOST}:{port}")
+            assert f"{HOST}:{port} does not answer" in fail(f"{bucket}/folder", 3)
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://me:hush@{HOST}:{port}")
+            assert "AWS_ENDPOINT_URL" in fail(f"{bucket}/folder", 3)
+
+    def test_credentials_in_the_address(self, fail, s3_server):
+        assert "no credentials" in fail("s3://key:hush/hush@bucket/folder", 2)
