@@ -1,11 +1,14 @@
 """What every reader yields: some rows as the file has them, and the lines that were unreadable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from gamepay_cli.readers import limits
+
+Wanted = Callable[[Sequence[str]], Sequence[str]]
+"""Picks from a file's dotted column names. A name also stands for all that is nested under it."""
 
 FAULTS = pl.Schema(
     {

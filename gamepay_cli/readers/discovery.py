@@ -49,8 +49,8 @@ def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]
         name = _as_typed(address, source)
         table = _table_of(source, [PurePosixPath(folder).name, *inner])
         if table and _DATA.search(inner[-1].lower()):
-            stamp = _stamp(details)
-            files.append(InputFile(address, name, details["size"], stamp, table, source, False))
+            size, stamp = _measure(address, details)
+            files.append(InputFile(address, name, size, stamp, table, source, is_alone=False))
         else:
             strangers.append(name)
     if not files:
@@ -63,10 +63,10 @@ def single_file(source: Source, address: str, name: str) -> InputFile:
     if not table:
         raise UsageError(
             f"{name}: its name does not say which table it holds. Add --table with one of "
-            f"{', '.join(TABLES)}."
+            f"{', '.join(TABLES)}, or --format ga4 or --format source-log."
         )
     details = filesystem_of(address)[0].info(address)
-    return InputFile(address, name, details["size"], _stamp(details), table, source)
+    return InputFile(address, name, *_measure(address, details), table, source)
 
 
 def plain_name(address: str) -> str:
@@ -102,9 +102,14 @@ def _listing(fs: Any, root: str) -> list[tuple[str, str, dict[str, Any]]]:
     return [(scheme + path, folder, found[path]) for path in sorted(found)]
 
 
-def _stamp(details: dict[str, Any]) -> str:
-    keys = ("size", "ETag") if "ETag" in details else ("size", "mtime", "created", "updated")
-    return short_hash(repr([details.get(key) for key in keys]))
+def _measure(address: str, details: dict[str, Any]) -> tuple[int, str]:
+    """A file's size and stamp. Unlike its modification time, no copy can set its change time."""
+    if is_local(address):
+        status = Path(address).stat()
+        return status.st_size, short_hash(
+            f"{status.st_size} {status.st_ctime_ns} {status.st_mtime_ns}"
+        )
+    return details["size"], short_hash(details["ETag"])
 
 
 def _table_of(source: Source, names: list[str]) -> str | None:
@@ -126,5 +131,6 @@ def _nothing_found(source: Source, strangers: list[str]) -> str:
         return f"{source.path}: no such file, and no exports there. Check the path."
     return (
         f"{source.path}: no file there is named after a table ({', '.join(TABLES)}) and in a "
-        f"known format. Load them one by one, as in `gamepay ingest {strangers[0]} --table NAME`."
+        f"known format. Load them one by one, as in `gamepay ingest {strangers[0]} --table NAME`"
+        ", or add --format ga4 or --format source-log."
     )

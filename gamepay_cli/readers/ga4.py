@@ -36,6 +36,10 @@ _COLUMNS = {
 }
 
 
+def is_ga4(columns: Sequence[str]) -> bool:
+    return {"user_pseudo_id", "event_timestamp", "event_params"} <= set(columns)
+
+
 def wanted_columns(source: Source) -> list[str]:
     return list({**_COLUMNS, **_ATTRIBUTES, **source.map}.values())
 

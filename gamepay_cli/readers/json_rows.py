@@ -9,7 +9,7 @@ from typing import IO, Any
 import polars as pl
 
 from gamepay_cli.readers import limits
-from gamepay_cli.readers.batch import Batch, UnreadableError, check_width, too_deep
+from gamepay_cli.readers.batch import Batch, UnreadableError, Wanted, check_width, too_deep
 from gamepay_cli.readers.streams import Stream, decoded, too_long
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
@@ -19,10 +19,11 @@ _WRAPPED = re.compile(r'\s*\{\s*"(?:data|rows|records|results|items|\w+s)"\s*:\s
 
 
 class _Rows:
-    """Gathers objects into text columns, whichever keys each one has."""
+    """Gathers objects into text columns. Only the wanted ones are ever filled out with nulls."""
 
     def __init__(self) -> None:
-        self._columns: defaultdict[str, list[str | None]] = defaultdict(list)
+        self._cells: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        self._null_keys: set[str] = set()
         self._lines: list[int] = []
         self.unreadable: list[tuple[int, str]] = []
 
@@ -32,13 +33,18 @@ class _Rows:
             return
         self._put(record, "", line, 1)
         self._lines.append(line)
-        check_width(len(self._columns), line)
+        check_width(len(self._cells), line)
 
-    def batch(self, last_line: int) -> Batch:
-        height = len(self._lines)
+    def batch(self, last_line: int, wanted: Wanted) -> Batch:
+        keys = [*self._cells, *sorted(self._null_keys - self._cells.keys())[: limits.COLUMNS]]
+        names, rows = [_storable(key) for key in keys], range(len(self._lines))
+        chosen = tuple(f"{name}." for name in wanted(names)) if names else ()
+        nulls = pl.Series(dtype=pl.Null).clear(len(rows))
         columns = {
-            _storable(name): _text_column(values + [None] * (height - len(values)))
-            for name, values in self._columns.items()
+            name: _text_column(list(map(self._cells[key].get, rows)))
+            if f"{name}.".startswith(chosen)
+            else nulls
+            for key, name in zip(keys, names, strict=True)
         }
         lines = pl.Series(self._lines, dtype=pl.Int64)
         return Batch(pl.DataFrame(columns), lines, last_line, self.unreadable)
@@ -48,15 +54,14 @@ class _Rows:
             raise too_deep(line)
         row = len(self._lines)
         for key, value in record.items():
-            if type(value) is not str:
-                if isinstance(value, dict | list):
-                    self._put(_keyed(value, line, depth), f"{prefix}{key}.", line, depth + 1)
-                    continue
-                value = None if value is None else str(value).lower()
-            column = self._columns[prefix + key]
-            if len(column) != row:
-                column[row:] = [None] * (row - len(column))
-            column.append(value)
+            if type(value) is str:
+                self._cells[prefix + key][row] = value
+            elif value is None:
+                self._null_keys.add(prefix + key)
+            elif type(value) is bool:
+                self._cells[prefix + key][row] = str(value).lower()
+            else:
+                self._put(_keyed(value, line, depth), f"{prefix}{key}.", line, depth + 1)
 
 
 def is_json_lines(head: str) -> bool:
@@ -67,7 +72,15 @@ def is_json_lines(head: str) -> bool:
     return first.startswith("{") and (first.rstrip().endswith("}") or rest.startswith("{"))
 
 
-def read_json_lines(stream: Stream, span: range | None) -> Iterator[Batch]:
+def first_keys(head: str) -> list[str]:
+    """The keys of the first row, if it lies whole in the start of a file."""
+    try:
+        return list(_DECODER.raw_decode(head, head.index("{"))[0])
+    except (ValueError, RecursionError):
+        return []
+
+
+def read_json_lines(stream: Stream, span: range | None, wanted: Wanted) -> Iterator[Batch]:
     for before, block in stream.blocks(span):
         rows, lines = _Rows(), decoded(block, before).removesuffix("\n").split("\n")
         for line, text in enumerate(lines, before + 1):
@@ -78,10 +91,10 @@ def read_json_lines(stream: Stream, span: range | None) -> Iterator[Batch]:
                 rows.unreadable.append((line, _BROKEN))
             except RecursionError:
                 raise too_deep(line) from None
-        yield rows.batch(before + len(lines))
+        yield rows.batch(before + len(lines), wanted)
 
 
-def read_json_document(stream: Stream) -> Iterator[Batch]:
+def read_json_document(stream: Stream, wanted: Wanted) -> Iterator[Batch]:
     """An array of objects, perhaps under one key, or objects that each span several lines."""
     with stream.open_text() as handle:
         rows, size, line = _Rows(), 0, 0
@@ -89,9 +102,9 @@ def read_json_document(stream: Stream) -> Iterator[Batch]:
             rows.add(record, line)
             size += length
             if size > limits.BLOCK_BYTES:
-                yield rows.batch(line)
+                yield rows.batch(line, wanted)
                 rows, size = _Rows(), 0
-        yield rows.batch(line)
+        yield rows.batch(line, wanted)
 
 
 class _Document:

@@ -90,10 +90,11 @@ class Target:
         for name in self.schema.required:
             if name not in mapping and name not in self.source.set:
                 wanted = self.source.map.get(name)
+                other = "If it has join and leave times instead, add --format presence."
                 raise UnreadableError(
                     f"no column {f'is named {wanted}' if wanted else f'gives {name}'}. "
-                    f"The columns are: {listed(columns)}. Name it with --map {name}=COLUMN, or "
-                    "name all columns with --columns if there is no header."
+                    f"The columns are: {listed(columns)}. Name it with --map {name}=COLUMN. "
+                    + (other if name == "match_id" else "If there is no header, add --columns.")
                 )
 
     def accepts(self, name: str) -> bool:

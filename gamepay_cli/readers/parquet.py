@@ -1,18 +1,27 @@
 """Parquet, a few row groups at a time, reading only the columns that are wanted."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 
 from gamepay_cli.readers import limits
-from gamepay_cli.readers.batch import Batch, UnreadableError, check_width, numbered, too_deep
+from gamepay_cli.readers.batch import (
+    Batch,
+    UnreadableError,
+    Wanted,
+    check_width,
+    numbered,
+    too_deep,
+)
 from gamepay_cli.readers.streams import Stream
 
-Wanted = Callable[[Sequence[str]], Sequence[str]]
-"""Picks from a file's dotted column names. It may add keys of key-value lists, as `list.key`."""
+
+def column_names(stream: Stream) -> list[str]:
+    with _opened(stream) as file:
+        return [name for name, _ in _leaves(file.schema_arrow)]
 
 
 def row_group_spans(stream: Stream) -> list[range]:
@@ -32,7 +41,7 @@ def rows_before(stream: Stream, group: int) -> int:
         return sum(_group_sizes(file)[:group])
 
 
-def read_parquet(stream: Stream, span: range, wanted: Wanted) -> Iterator[Batch]:
+def read_parquet(stream: Stream, span: range | None, wanted: Wanted) -> Iterator[Batch]:
     """Columns that are not wanted are named in the last batch, which is empty."""
     with _opened(stream) as file:
         names = dict(_leaves(file.schema_arrow))
@@ -41,7 +50,8 @@ def read_parquet(stream: Stream, span: range, wanted: Wanted) -> Iterator[Batch]
         paths = [name for name in names if any(f"{c}.".startswith(f"{name}.") for c in chosen)]
         is_nested = any(names[path] for path in paths)
         size, done = limits.BATCH_ROWS // (10 if is_nested else 1), 0
-        for table in file.iter_batches(size, list(span), paths, use_threads=False) if span else ():
+        groups = list(range(file.num_row_groups) if span is None else span)
+        for table in file.iter_batches(size, groups, paths, use_threads=False) if groups else ():
             rows = _flat(pl.DataFrame(table), chosen)
             yield Batch(rows, numbered(done + 1, table.num_rows), done + table.num_rows)
             done += table.num_rows

@@ -1,23 +1,21 @@
-"""Cuts a file into partitions that can be read apart, and reads one into clean rows."""
+"""A piece of a file that can be read on its own, and how it becomes clean rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from gamepay_cli.errors import DataError
-from gamepay_cli.readers import ga4, json_rows, limits, parquet, presence
+from gamepay_cli.readers import ga4, json_rows, parquet, presence
 from gamepay_cli.readers.batch import FAULTS, Batch, UnreadableError, place, shortened
 from gamepay_cli.readers.cleaning import Cleaner, Findings
 from gamepay_cli.readers.conventions import Conventions
 from gamepay_cli.readers.delimited import read_delimited
-from gamepay_cli.readers.discovery import InputFile, plain_name
-from gamepay_cli.readers.header import Header, find_header
+from gamepay_cli.readers.header import Header
 from gamepay_cli.readers.mapping import Target
 from gamepay_cli.readers.source_log import read_source_log
-from gamepay_cli.readers.streams import Stream, check_text, decoded, stream_of, too_long
+from gamepay_cli.readers.streams import Stream
 from gamepay_cli.readers.workbook import read_workbook
 
 
@@ -40,6 +38,13 @@ class Partition:
         unit = "row" if self.kind in ("parquet", "xlsx") else "line"
         return place(self.stream.file.name, line, column, unit)
 
+    @contextmanager
+    def naming_the_place(self) -> Iterator[None]:
+        try:
+            yield
+        except UnreadableError as problem:
+            raise DataError(f"{self.place(problem.line)}: {problem.reason}") from None
+
     def describe(self, faults: pl.DataFrame) -> str:
         """The first of some faults, as a sentence or two."""
         line, column, reason, value, _ = faults.row(0)
@@ -59,7 +64,7 @@ class Reading:
         self._partition = partition
 
     def __iter__(self) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
-        with _naming_the_place(self._partition):
+        with self._partition.naming_the_place():
             if self._partition.target.source.format == "ga4":
                 for batch in self._batches():
                     yield from ga4.read_ga4(batch, self._partition.target.source, self.findings)
@@ -94,59 +99,6 @@ class Reading:
             yield batch
 
 
-def plan(file: InputFile, target: Target | None = None) -> list[Partition]:
-    """The same partitions on any machine."""
-    source = file.source
-    if source.server_id and file.table == "matches":
-        source = replace(source, set={**source.set, "server_id": source.server_id})
-    whole = Partition(Stream(file), "csv", target or Target.of(file.table, source))
-    with _naming_the_place(whole):
-        stream, start = stream_of(file)
-        whole = _with_layout(replace(whole, stream=stream), start)
-        if whole.kind == "parquet":
-            spans = parquet.row_group_spans(stream)
-            spans = [range(spans[-1].stop)] if whole.target.schema == presence.STAYS else spans
-            return [replace(whole, span=span) for span in spans]
-    is_text = whole.kind in ("csv", "jsonl") and whole.target.schema != presence.STAYS
-    if not (is_text and stream.is_splittable and file.size):
-        return [whole]
-    above = whole.header.lines if whole.header else 0
-    first = len(b"\n".join(stream.head().split(b"\n", above)[:above])) + limits.BLOCK_BYTES
-    edges = [0, *range(first, file.size, limits.BLOCK_BYTES), file.size]
-    return [replace(whole, span=range(*pair)) for pair in pairwise(edges)]
-
-
-def _with_layout(whole: Partition, start: bytes) -> Partition:
-    """Tell the format by the first bytes, and find the header."""
-    source, name = whole.target.source, plain_name(whole.stream.file.address)
-    stays = replace(whole.target, schema=presence.STAYS)
-    if source.format == "presence":
-        whole = replace(whole, target=stays)
-    if source.format == "source-log":
-        plain = replace(source, map={}, time_format=None)
-        return replace(whole, kind="source-log", target=replace(whole.target, source=plain))
-    if start.startswith(b"PAR1") or source.format == "parquet" or name.endswith(".parquet"):
-        return replace(whole, kind="parquet")
-    if start.startswith(b"PK\3\4") or source.format == "xlsx":
-        return replace(whole, kind="xlsx")
-    head = whole.stream.head()
-    check_text(head)
-    text = head.decode(errors="replace").removeprefix("\ufeff")
-    is_json = text.lstrip().startswith(("{", "[")) and not name.endswith((".csv", ".tsv"))
-    is_json = is_json or name.endswith((".json", ".jsonl", ".ndjson"))
-    if source.format in ("json", "jsonl") or (is_json and source.format not in ("csv", "tsv")):
-        is_lines = json_rows.is_json_lines(text)
-        return replace(whole, kind="jsonl" if is_lines else "json")
-    if len(head.rpartition(b"\n")[2]) > limits.LINE_BYTES:
-        raise too_long(head.count(b"\n") + 1)
-    header = find_header(decoded(head), whole.target)
-    if whole.target.lacking(header.names) == ["match_id"] and "left_at" in stays.mapping(
-        header.names
-    ):
-        whole = replace(whole, target=stays)
-    return replace(whole, header=header)
-
-
 def _read(partition: Partition) -> Iterator[Batch]:
     stream, target, span = partition.stream, partition.target, partition.span
 
@@ -163,20 +115,12 @@ def _read(partition: Partition) -> Iterator[Batch]:
         )
     match partition.kind:
         case "parquet":
-            return parquet.read_parquet(stream, span or range(0), wanted)
+            return parquet.read_parquet(stream, span, wanted)
         case "xlsx":
             return read_workbook(stream, target)
         case "jsonl":
-            return json_rows.read_json_lines(stream, span)
+            return json_rows.read_json_lines(stream, span, wanted)
         case "json":
-            return json_rows.read_json_document(stream)
+            return json_rows.read_json_document(stream, wanted)
         case _:
             return read_source_log(stream)
-
-
-@contextmanager
-def _naming_the_place(partition: Partition) -> Iterator[None]:
-    try:
-        yield
-    except UnreadableError as problem:
-        raise DataError(f"{partition.place(problem.line)}: {problem.reason}") from None

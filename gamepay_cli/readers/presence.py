@@ -4,13 +4,14 @@ Any two stays that overlap share exactly one match, and no others share any, so 
 the number of times that two players met. A row depends only on what happened up to its time.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.batch import UnreadableError, shortened
+from gamepay_cli.readers.mapping import Target
 from gamepay_cli.schemas import FLAG, TABLES, TAKES_PART, TEXT, TIME, TableSchema
 
 STAYS = TableSchema(
@@ -57,6 +58,14 @@ class _Server:
                 f"more than {limits.CROWD} players, which is the limit, are on the server "
                 f"{shortened(self.name or 'with no name')} at once. Check --map server_id=COLUMN."
             )
+
+
+def is_presence_log(target: Target, columns: Sequence[str]) -> bool:
+    """Whether a file meant as matches has leave times, and no match id."""
+    lacks_only_the_id = (
+        target.lacking(columns) == ["match_id"] and "match_id" not in target.source.map
+    )
+    return lacks_only_the_id and "left_at" in replace(target, schema=STAYS).mapping(columns)
 
 
 def matches_of(stays: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,8 @@ from gamepay_cli.errors import DataError
 from gamepay_cli.readers.conventions import ADVICE
 from gamepay_cli.readers.discovery import InputFile, absolute
 from gamepay_cli.readers.mapping import Target
-from gamepay_cli.readers.partitions import Partition, Reading, plan
+from gamepay_cli.readers.partitions import Partition, Reading
+from gamepay_cli.readers.planning import plan
 from gamepay_cli.readers.source import Source
 from gamepay_cli.schemas import TableSchema
 from gamepay_cli.workspace.addresses import filesystem_of
@@ -33,16 +34,12 @@ def read_side_file(
         raise DataError(f"{path}: no such file. Check the path.")
     file = InputFile(absolute(path), path, fs.size(inner), "", "", source)
     target = Target("", TableSchema(required, optional or {}), source)
-    partitions = plan(file, target)
-    first = partitions[0]
-    if first.kind != "parquet":
-        partitions = [replace(first, span=None)]
-    header = first.header
+    whole = replace(plan(file, target)[0], span=None)
+    header = whole.header
     is_bare = header and len(header.names) == len(required) == 1 and target.lacking(header.names)
     if header and is_bare and not source.map:
-        bare = replace(header, names=list(required), lines=0)
-        partitions = [replace(first, header=bare, span=None)]
-    return pl.concat([target.schema.empty(), *(_rows(one) for one in partitions)])
+        whole = replace(whole, header=replace(header, names=list(required), lines=0))
+    return _rows(whole)
 
 
 def _rows(partition: Partition) -> pl.DataFrame:

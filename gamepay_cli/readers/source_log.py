@@ -27,6 +27,10 @@ _PRESENT = re.compile(
 _COLUMNS = ("match_id", "player_id", "time", "server_id", "team")
 
 
+def is_source_log(head: str) -> bool:
+    return any(line.startswith("L ") and _LINE.match(line) for line in head.split("\n", 9)[:9])
+
+
 def read_source_log(stream: Stream) -> Iterator[Batch]:
     """A row for each player's first line in a match with a playing team. Ids are SteamID64."""
     server = _server(stream)

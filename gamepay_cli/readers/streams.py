@@ -15,7 +15,11 @@ from gamepay_cli.readers.discovery import InputFile
 from gamepay_cli.workspace.addresses import filesystem_of
 
 HEAD_BYTES = 2**16
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    **{b"BZh%d1AY" % n: "bz2" for n in range(10)},
+}
 _ENCODING_ADVICE = "Name its encoding, as in --encoding cp1252 or --encoding utf-16."
 
 

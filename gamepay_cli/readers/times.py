@@ -15,7 +15,7 @@ from gamepay_cli.schemas import TIME
 
 _LOCAL = pl.Datetime("us")
 _EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|\+00:00|\+00)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-]\d\d(?::?\d\d)?)?)?")
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d)(Z|[+-]\d{4})?)?$"
 _UNITS = {"unix": 10**6, "unix-ms": 10**3, "unix-us": 1, "excel": 86_400 * 10**6}
 _EXCEL_EPOCH = 25_569
@@ -34,8 +34,8 @@ def parse_times(
         times = cells.values.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
     elif kind in (pl.Datetime, pl.Date):
         times = _in_utc(cells.values.cast(_LOCAL), cells, source)
-    elif kind.is_integer() and not source.time_format and (cells.values >= 10**8).all():
-        times = _from_integers(cells, source, conventions)
+    elif kind.is_integer() and not source.time_format and _is_all_unix(cells.values):
+        times = _from_unix(cells.values, None)
     else:
         times = _from_text(cells, source, conventions)
     if may_be_never:
@@ -45,12 +45,10 @@ def parse_times(
     return times
 
 
-def _from_integers(cells: Cells, source: Source, conventions: Conventions) -> pl.Series:
-    if cells.values.is_between(19 * 10**12, 21 * 10**12).any():
-        return _from_text(cells, source, conventions)
-    times = _from_unix(cells.values, None)
-    cells.reject(times.is_null() & cells.values.is_not_null(), _NOT_A_TIME)
-    return times
+def _is_all_unix(integers: pl.Series) -> bool:
+    """As opposed to dates such as 20250301 or 20250301183000."""
+    size = integers.cast(pl.Float64)
+    return (size.is_between(1e8, 9e18) & ~size.is_between(1.9e13, 2.1e13)).all()
 
 
 def _from_text(cells: Cells, source: Source, conventions: Conventions) -> pl.Series:
@@ -75,9 +73,10 @@ def _from_iso(cells: Cells, source: Source) -> pl.Series | None:
         return None
     gap, fraction, zone = shape.groups("")
     digits = len(fraction) - 1
+    zone = zone if zone.strip("+:0") in ("", "Z", " UTC") else "%#z"
     exact = f"%.{digits}f" if digits in (3, 6, 9) else "%.f" if fraction else ""
-    for seconds in dict.fromkeys((exact, "%.f")):
-        pattern = "%Y-%m-%d" + (f"{gap}%H:%M:%S{seconds}{zone}" if gap else "")
+    for ending in dict.fromkeys((exact + zone, "%.f" + (zone and "%#z"))):
+        pattern = "%Y-%m-%d" + (f"{gap}%H:%M:%S{ending}" if gap else "")
         local = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
         if local.null_count() == text.null_count():
             local = local.to_physical().cast(_LOCAL)
@@ -86,6 +85,9 @@ def _from_iso(cells: Cells, source: Source) -> pl.Series | None:
 
 
 def _from_any(text: pl.Series, cells: Cells, source: Source, conventions: Conventions) -> pl.Series:
+    integers = text.cast(pl.Int64, strict=False)
+    if integers.null_count() == text.null_count() and _is_all_unix(integers):
+        return _from_unix(integers, None)
     if text.str.contains(_COMPACT).any():
         text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}${7}")
         text = text.str.strip_suffix(" ::")

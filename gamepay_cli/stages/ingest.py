@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from shutil import copyfileobj
 from typing import Any
 
 from gamepay_cli.errors import UsageError
+from gamepay_cli.periods import shift
 from gamepay_cli.progress import log
 from gamepay_cli.readers.discovery import InputFile, find_files, single_file
 from gamepay_cli.readers.mapping import check_field_names, listed
@@ -177,17 +179,20 @@ def _describe(read: ReadFile, outcome: Outcome) -> dict[str, Any]:
 
 
 def _stray_rows(tables: Tables, warn: bool) -> int:
-    if not tables.rows_per_day("events", "matches"):
-        return 0
-    span = tables.span()
-    if span.stray_rows and warn:
+    """Activity far from the rest of it, and any row dated like a clock that was never set."""
+    activity, next_year = tables.rows_per_day("events", "matches"), shift(date.today(), 366)
+    rows = {day: activity[day] for day in (tables.span().stray_days if activity else ())}
+    for day, count in tables.rows_per_day(*TABLES).items():
+        if day.year <= 1970 or day > next_year:
+            rows[day] = count
+    if rows and warn:
         log.warning(
-            "Rows dated far from the rest: %s, on %s. They are stored, but do not move the "
-            "default cut-offs.",
-            f"{span.stray_rows:,}",
-            listed([str(day) for day in span.stray_days], 4),
+            "Rows with unlikely dates: %s, on %s. They are stored, but a few such rows do not "
+            "move the default cut-offs.",
+            f"{sum(rows.values()):,}",
+            listed([str(day) for day in sorted(rows)], 4),
         )
-    return span.stray_rows
+    return sum(rows.values())
 
 
 def _contents(tables: Tables) -> dict[str, dict[str, Any]]:

@@ -14,7 +14,8 @@ from gamepay_cli.readers.conventions import ADVICE, settle
 from gamepay_cli.readers.delimited import SplitInQuotesError
 from gamepay_cli.readers.discovery import InputFile
 from gamepay_cli.readers.mapping import listed
-from gamepay_cli.readers.partitions import Partition, plan
+from gamepay_cli.readers.partitions import Partition
+from gamepay_cli.readers.planning import plan
 from gamepay_cli.readers.source import short_hash
 from gamepay_cli.stages.loading.spill import Piece, Spilled, SpillTask, check_event_names, spill
 from gamepay_cli.workspace.forgotten import Forgotten
