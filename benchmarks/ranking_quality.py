@@ -91,7 +91,7 @@ def combat_elite(folder: Path, workspace: Path) -> list[Any]:
 
 
 def lightgbm_auc(workspace: Path, trained: str, judged: str) -> float:
-    """LightGBM on the paper's features: the best of a search, with early stopping, then refitted."""
+    """LightGBM on the paper's features: searched with early stopping, then refitted."""
     frames = [api.load_features(workspace, day, labels=True) for day in (trained, judged)]
     names = in_groups(frames[0].drop("new_payer").columns, "attributes", "social", "behavior")
     both = pl.concat(frames, how="diagonal_relaxed").select(names)

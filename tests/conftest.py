@@ -14,6 +14,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from gamepay_cli.cli.main import main
+from tests.games import QUICK, small_game, written
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -107,3 +108,13 @@ def sample_workspace(gamepay, tmp_path, built_once, sample_data):
     """The default workspace as `gamepay run sample_data` leaves it; the test's own copy."""
     built = built_once("sample", lambda folder: invoke("run", sample_data, "-w", folder))
     return shutil.copytree(built, tmp_path / "gamepay-workspace")
+
+
+@pytest.fixture
+def small_workspace(gamepay, tmp_path, built_once):
+    """The default workspace after a quick `run` on `tests.games.small_game`; the test's own copy."""
+
+    def build(folder):
+        invoke("run", written(small_game(), folder / "exports"), "-w", folder / "workspace", *QUICK)
+
+    return shutil.copytree(built_once("small", build) / "workspace", tmp_path / "gamepay-workspace")

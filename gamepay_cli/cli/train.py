@@ -51,7 +51,7 @@ def _render(result: dict[str, Any]) -> None:
 
 
 def _described(member: dict[str, Any]) -> str:
-    steps = {"fm": "epochs", "gbdt": "trees"}.get(member["family"])
+    steps = "epochs" if member["family"] == "fm" else "trees"
     choices = [
         f"{steps if name == 'steps' else name.replace('_', ' ')} {value:g}"
         for name, value in member.items()

@@ -18,7 +18,7 @@ from gamepay_cli.graph.neighborhoods import (
 from gamepay_cli.graph.pagerank import pagerank
 
 Columns = dict[str, NDArray[Any]]
-HOP_PREFIXES = ("hop1_", "hop2_")
+HOP_PREFIXES = ("hop1_", "hop2_", "hop3_")
 _TOP_SHARE = 0.1
 
 
@@ -52,7 +52,7 @@ def paying_features(
 
 
 def neighbor_features(graph: Graph, own: Mapping[str, NDArray[Any]]) -> Columns:
-    """Tie-weighted means of the nodes' own values and log degrees, over one hop and over two.
+    """Tie-weighted means of the nodes' own values and log degrees, over one, two and three hops.
 
     NaN is an unknown value, and the mean is NaN where no neighbour's value is known.
     """

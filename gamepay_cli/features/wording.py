@@ -26,8 +26,8 @@ _THEMES = {
     "centrality": ("pagerank", "is_central", "hole_score", "is_hole_spanner"),
     "paying company": (
         *("paying_neighbors", "weak_paying_neighbors", "paying_components", "neighbor_spend"),
-        *("recent_paying_neighbors", "hop1_payer", "hop1_recent_payer"),
-        *("hop2_payer", "hop2_recent_payer"),
+        "recent_paying_neighbors",
+        *(hop + name for hop in HOP_PREFIXES for name in ("payer", "recent_payer")),
     ),
     "close paying company": ("strong_paying_neighbors",),
     "guild": ("in_guild", "guild_mates", "guild_paying_share"),

@@ -14,7 +14,7 @@ from gamepay_cli.models.rules import RULE_COLUMNS
 from gamepay_cli.models.validation import Result
 
 FEW_PAYERS = 200
-"""With fewer new payers than this, `auto` pools earlier cut-offs and leans to simple models."""
+"""With fewer new payers than this, `auto` leans to simple models."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,13 @@ class Mix:
 
     def of_folds(self, folds: Sequence[int]) -> Blend:
         """The mean of the models that were fitted with each of these folds held out."""
-        return Blend(
-            [result.fits[fold].member for result, _ in self.parts for fold in folds],
-            [weight / len(folds) for _, weight in self.parts for _ in folds],
-            self.bias,
-        )
+        weighted = [
+            (member, weight / len(folds))
+            for result, weight in self.parts
+            for fold in folds
+            for member in result.fits[fold].members
+        ]
+        return Blend([member for member, _ in weighted], [w for _, w in weighted], self.bias)
 
 
 def choose_mix(results: Sequence[Result], labels: NDArray[np.bool_]) -> Mix:
@@ -57,6 +59,8 @@ def choose_mix(results: Sequence[Result], labels: NDArray[np.bool_]) -> Mix:
 
 
 def _stacked(results: Sequence[Result], labels: NDArray[np.bool_]) -> Mix:
-    weights, bias = rising_logistic(np.array([result.scores for result in results]), labels)
+    """Members that rank alike could trade weights at random, so a penalty evens them out."""
+    scores = np.array([result.scores for result in results])
+    weights, bias = rising_logistic(scores, labels, penalty=min(10, labels.sum() / 50))
     parts = [(r, float(weight)) for r, weight in zip(results, weights, strict=True) if weight > 0]
     return Mix(parts or [(results[0], 1.0)], bias)

@@ -48,18 +48,18 @@ def best_list_size(probabilities: NDArray[np.float64]) -> int:
 
 
 def rising_logistic(
-    inputs: NDArray[Any], labels: NDArray[np.bool_], least_slope: float = 0.0
+    inputs: NDArray[Any], labels: NDArray[np.bool_], least_slope: float = 0.0, penalty: float = 0.1
 ) -> tuple[NDArray[np.float64], float]:
     """Slopes and intercept of a logistic regression on the rows of `inputs`, no slope negative.
 
-    A light penalty keeps the slopes finite when the classes do not overlap.
+    The penalty, on the squared slopes of the standardised inputs, also keeps them finite.
     """
     from scipy.optimize import minimize
 
     inputs = inputs.astype(np.float64)
     means, spreads = inputs.mean(1), inputs.std(1)
     spreads[spreads < 1e-9] = 1
-    scaled, penalty = (inputs - means[:, None]) / spreads[:, None], 0.1 / len(labels)
+    scaled, penalty = (inputs - means[:, None]) / spreads[:, None], penalty / len(labels)
 
     def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         slopes = point[1:]

@@ -34,6 +34,15 @@ class Fitted:
     member: Member
     steps: int = 0
     """Epochs or trees, where early stopping decided them."""
+    start: Member | None = None
+    """A member whose scores this one only corrects."""
+
+    @property
+    def members(self) -> list[Member]:
+        return [self.start, self.member] if self.start else [self.member]
+
+    def predict(self, codes: Codes) -> Floats:
+        return np.asarray(sum(member.predict(codes) for member in self.members))
 
 
 @dataclass(frozen=True)

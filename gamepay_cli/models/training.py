@@ -102,8 +102,9 @@ def _trials(encoding: Encoding, codes: Codes, settings: Settings) -> list[Trial]
             return forest_trials(settings.seed)
         case "gbdt":
             return boosting_trials(len(codes), settings.seed)
+    logistic = linear_trials("logistic", codes)
     try:
-        boosting = boosting_trials(len(codes), settings.seed)
+        boosting = boosting_trials(len(codes), settings.seed, logistic[len(logistic) // 2])
     except NoLightGbmError as problem:
         log.warning("%s The blend goes on without boosted trees.", problem)
         boosting = []
@@ -112,7 +113,7 @@ def _trials(encoding: Encoding, codes: Codes, settings: Settings) -> list[Trial]
         for position, field in enumerate(encoding.fields)
         if field.column.startswith(RULE_PREFIX)
     ]
-    return [*boosting, *fm_trials(settings, codes), *linear_trials("logistic", codes), *rules]
+    return [*boosting, *fm_trials(settings, codes), *logistic, *rules]
 
 
 def _members(mix: Mix) -> list[dict[str, Any]]:

@@ -20,7 +20,7 @@ _ROWS_THAT_NEED_NO_SEARCH = 50_000
 _BOOSTING = {
     "objective": "binary",
     "max_depth": 7,
-    "min_data_in_leaf": 20,
+    "max_bin": 127,
     "feature_fraction": 0.3,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
@@ -73,7 +73,8 @@ class Trees:
         return scores
 
 
-def boosting_trials(rows: int, seed: int) -> list[Trial]:
+def boosting_trials(rows: int, seed: int, start: Trial | None = None) -> list[Trial]:
+    """With `start`, also trees that only correct that model, which suits smooth effects."""
     try:
         import lightgbm
     except (ImportError, OSError) as problem:
@@ -81,15 +82,17 @@ def boosting_trials(rows: int, seed: int) -> list[Trial]:
             f"LightGBM cannot be loaded ({problem}). It needs the system's OpenMP library: "
             "`apt-get install libgomp1` or `brew install libomp`. --model lcfm works without it."
         ) from None
-    search: list[dict[str, Any]] = [
-        {"num_leaves": leaves, "learning_rate": 0.05} for leaves in (4, 24)
-    ]
+    search = [("gbdt", leaves, None) for leaves in (4, 24)]
+    rate = 0.05
     if rows > _ROWS_THAT_NEED_NO_SEARCH:
-        search = [{"num_leaves": 24, "learning_rate": 0.1, "max_bin": 63}]
-    return [
-        Trial("gbdt", choices, partial(_boost, lightgbm, {**_BOOSTING, **choices, "seed": seed}))
-        for choices in search
-    ]
+        search, rate = [] if start else search[1:], 0.15
+    fixed = {"seed": seed, "min_data_in_leaf": min(200, max(20, rows // 400))}
+    trials = []
+    for family, leaves, first in [*search, *[("logistic+gbdt", 8, start)] * bool(start)]:
+        choices = {"num_leaves": leaves, "learning_rate": rate}
+        parameters = {**_BOOSTING, **fixed, **choices}
+        trials.append(Trial(family, choices, partial(_boost, lightgbm, parameters, first)))
+    return trials
 
 
 def forest_trials(seed: int) -> list[Trial]:
@@ -99,17 +102,21 @@ def forest_trials(seed: int) -> list[Trial]:
     ]
 
 
-def _boost(lightgbm: Any, parameters: dict[str, Any], train: Examples, held: Examples) -> Fitted:
-    rows = lightgbm.Dataset(train.codes, train.labels)
+def _boost(
+    lightgbm: Any, parameters: dict[str, Any], start: Trial | None, train: Examples, held: Examples
+) -> Fitted:
+    first = start.fit(train, held).member if start else None
+    offsets = [first.predict(side.codes) if first else None for side in (train, held)]
+    rows = lightgbm.Dataset(train.codes, train.labels, init_score=offsets[0])
     patience = round(1.5 / parameters["learning_rate"])
     booster = lightgbm.train(
         parameters,
         rows,
         num_boost_round=1500,
-        valid_sets=[rows.create_valid(held.codes, held.labels)],
+        valid_sets=[rows.create_valid(held.codes, held.labels, init_score=offsets[1])],
         callbacks=[lightgbm.early_stopping(patience, verbose=False)],
     )
-    return Fitted(from_booster(booster), booster.best_iteration)
+    return Fitted(from_booster(booster), booster.best_iteration, first)
 
 
 def from_booster(booster: Any) -> Trees:

@@ -102,7 +102,7 @@ def best_of_each_family(trials: Sequence[Trial], sample: Examples, split: Split)
                 continue
             scores = np.zeros(len(folds), np.float32)
             for fold, fit in enumerate(fits):
-                scores[folds == fold] = fit.member.predict(sides[fold][1].codes)
+                scores[folds == fold] = fit.predict(sides[fold][1].codes)
             result = Result(trial, fits, scores[held], auc(sample.labels[held], scores[held]))
             if result.auc >= best.setdefault(trial.family, result).auc:
                 best[trial.family] = result

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gamepay_cli.models.validation import Cohort
 
 _MAX_EARLIER_CUTOFFS = 4
+_PAYERS_WORTH_POOLING_TO = 3000
 _USED_BY = {
     ("auto", "lcfm"): ("consistency", "propagation_rate", "rounds"),
     ("auto", "lcfm", "fm"): ("factors", "regularization", "learning_rate", "epochs"),
@@ -55,26 +56,36 @@ def load_cohort(job: Job, settings: Settings, as_of: date) -> "Cohort":
 def training_cohorts(job: Job, settings: Settings, as_of: date) -> tuple[list["Cohort"], int]:
     """The cut-off's cohort and any earlier ones pooled with it, and how many earlier were tried.
 
-    An earlier cut-off is used if the logs cover at least half of its window. It is not stored.
+    An earlier cut-off is used if the logs cover nearly all of its window, or half of it while the
+    new payers are very few.
     """
-    from gamepay_cli.features.table import feature_table
     from gamepay_cli.models.blending import FEW_PAYERS
 
-    cohorts, tables = [load_cohort(job, settings, as_of)], job.workspace.tables
-    played = [day for day in tables.rows_per_day("events", "matches") if day < as_of]
+    cohorts = [load_cohort(job, settings, as_of)]
+    played = job.workspace.tables.rows_per_day("events", "matches")
     for tried in range(_MAX_EARLIER_CUTOFFS):
-        if settings.model != "auto" or sum(c.labels.sum() for c in cohorts) >= FEW_PAYERS:
+        payers = sum(cohort.labels.sum() for cohort in cohorts)
+        if settings.model != "auto" or payers >= _PAYERS_WORTH_POOLING_TO:
             return cohorts, tried
         earlier = shift(as_of, -(tried + 1) * settings.horizon)
         covered = sum(shift(earlier, -settings.window) <= day < earlier for day in played)
-        if 2 * covered < settings.window:
+        if covered < (0.5 if payers < FEW_PAYERS else 0.9) * settings.window:
             return cohorts, tried + 1
-        built = build_graph.compute(tables, settings, earlier)
-        game = features.known_at(job, settings, earlier, built.network, built.nodes)
-        table, _ = feature_table(game, settings)
-        cohort = _cohort(job, settings, earlier, table, built.network)
+        cohort = _earlier_cohort(job, settings, earlier)
         cohorts.append(with_columns(cohort, cohorts[0].features.columns))
     return cohorts, _MAX_EARLIER_CUTOFFS
+
+
+def _earlier_cohort(job: Job, settings: Settings, as_of: date) -> "Cohort":
+    """From the stored snapshot if there is a fresh one; otherwise computed, and not stored."""
+    from gamepay_cli.features.table import feature_table
+
+    needed = (make(job.workspace, settings, as_of) for make in (recipes.graph, recipes.features))
+    if all(job.workspace.stages.state(recipe).status == "fresh" for recipe in needed):
+        return load_cohort(job, settings, as_of)
+    built = build_graph.compute(job.workspace.tables, settings, as_of)
+    game = features.known_at(job, settings, as_of, built.network, built.nodes)
+    return _cohort(job, settings, as_of, feature_table(game, settings)[0], built.network)
 
 
 def with_columns(cohort: "Cohort", columns: Sequence[str]) -> "Cohort":

@@ -1,0 +1,140 @@
+"""What holds for every command: help, settings, output and exit codes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.commands import every_command
+from tests.games import TODAY, stored
+
+
+@pytest.mark.parametrize("path", every_command())
+def test_help_opens_with_an_example_fits_80_columns_and_has_the_common_flags(gamepay, path):
+    text = gamepay(*path.split(), "--help").out
+    assert text.split("\n\n")[1].strip().startswith(f"Example: gamepay {path}")
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(flag in text for flag in ("--workspace", "--json", "--quiet"))
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from gamepay_cli.cli.main import main;"
+        "main(['train', '--help'], standalone_mode=False);"
+        "sys.exit(len({'numba', 'polars', 'numpy'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("gamepay bui", "build-graph"),
+        ("gamepay train --mo", "--model"),
+        ("gamepay train --model lc", "lcfm"),
+    ],
+)
+def test_shell_completion(gamepay, words, offered):
+    asked = {"_GAMEPAY_COMPLETE": "bash_complete", "COMP_WORDS": words}
+    assert gamepay(env=asked | {"COMP_CWORD": str(words.count(" "))}).out == f"plain,{offered}\n"
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input")
+
+    def first_day(*flags, **env):
+        outcome = gamepay("build-graph", "--as-of", "2025-03-01", "--json", *flags, env=env)
+        return outcome.json["first_day"]
+
+    Path("gamepay.toml").write_text("window = 3\n[train]\nwindow = 9\n")
+    assert first_day() == "2025-02-26"
+    assert first_day(GAMEPAY_WINDOW="2") == "2025-02-27"
+    assert first_day("--window", 1, GAMEPAY_WINDOW="2") == "2025-02-28"
+    Path("gamepay.toml").write_text("window = 3\n[build-graph]\nwindow = 4\n")
+    assert first_day() == "2025-02-25"
+
+
+def test_a_command_goes_on_with_the_settings_of_its_own_input(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input")
+    gamepay("build-graph", "--as-of", "2025-03-01", "--window", 2)
+    gamepay("build-graph", "--as-of", "2025-02-20")
+    assert gamepay("features", "--as-of", "2025-03-01", "--json").json["candidates"] == 2
+    outcome = gamepay("features", "--as-of", "2025-03-01", "--window", 5, code=3)
+    assert "--window was 2, now 5" in outcome.message
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "cause"),
+    [
+        ("windw = 3", [], "Did you mean window?"),
+        ("window = ", [], "gamepay.toml cannot be read"),
+        ("window = 2.5", [], "--window"),
+        ("", ["--window", 0], "--window must be a whole number from 1"),
+        ("", ["--as-of", "03/04/2025"], "not a date like 2025-03-01"),
+    ],
+)
+def test_wrong_usage_exits_2_and_names_the_cause(gamepay, config, flags, cause):
+    Path("gamepay.toml").write_text(config)
+    assert cause in gamepay("build-graph", *flags, code=2).message
+
+
+@pytest.mark.parametrize(
+    "name", ["run", "status", "scores", "build-graph", "features", "propagate", "evaluate", "prune"]
+)
+def test_quiet_json_and_plain_output(gamepay, small_workspace, name):
+    quiet = gamepay(name, "-q")
+    assert quiet.out + quiet.err == ""
+    assert isinstance(gamepay(name, "--json").json, dict)
+    lines = gamepay(name).out.splitlines()
+    assert max(len(line) for line in lines if "/" not in line) <= 80
+    assert "\x1b" not in "".join(lines)
+
+
+def test_scores_in_each_format(gamepay, small_workspace):
+    best = stored("scores", TODAY).head(3)
+    ids = best["player_id"].to_list()
+    assert [line.split()[1] for line in gamepay("scores", "--top", 3).out.splitlines()[-3:]] == ids
+    as_csv = gamepay("scores", "--top", 3, "--format", "csv").out
+    assert pl.read_csv(as_csv.encode(), schema=best.schema).equals(best)
+    lines = gamepay("scores", "--top", 3, "--format", "jsonl").out.splitlines()
+    assert [json.loads(line)["player_id"] for line in lines] == ids
+    gamepay("scores", "--output", "all.parquet")
+    assert pl.read_parquet("all.parquet").equals(stored("scores", TODAY))
+
+
+def test_reasons_state_the_players_own_facts_and_name_nobody(gamepay, small_workspace):
+    players = gamepay("scores", "--reasons", "--json").json["scores"]
+    days = dict(stored("features", TODAY)["player_id", "login_days"].iter_rows())
+    said = [(row["player_id"], reason) for row in players for reason in row["reasons"]]
+    assert all(len(row["reasons"]) == 3 for row in players[:10])
+    stated = [(days[name], reason) for name, reason in said if reason.startswith("played on")]
+    assert len(stated) > 100
+    assert all(reason == f"played on {count} of the last 28 days" for count, reason in stated)
+    assert not [reason for _, reason in said if "4.99" in reason or "u0" in reason]
+
+
+@pytest.mark.parametrize("chosen", ["table", "csv", "jsonl"])
+def test_scores_are_quiet_when_the_reader_leaves(small_workspace, chosen):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "gamepay_cli", "scores", "--format", chosen]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(("env", "is_animated"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_progress_bars_show_on_a_terminal_unless_colour_is_off(small_workspace, env, is_animated):
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "gamepay_cli", "build-graph", "--force", "--as-of", str(TODAY)]
+    plain = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
+    subprocess.run(command, stderr=terminal, env=plain | env | {"TERM": "xterm"}, check=True)
+    os.write(terminal, b"end")
+    shown = os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert (b"\x1b[" in shown and b"build-graph" in shown) == is_animated

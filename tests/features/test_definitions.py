@@ -1,0 +1,141 @@
+"""The features of games small enough to check by eye."""
+
+import shutil
+from math import log
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from gamepay_cli import api
+from tests.games import stored
+
+DAY = "2025-03-01"
+
+
+@pytest.fixture
+def features_of(gamepay, tiny_game):
+    """The tiny game's features by player, after replacing or adding some files."""
+
+    def build(*flags, **files):
+        shutil.copytree(tiny_game / "input", "exports", dirs_exist_ok=True)
+        for name, text in files.items():
+            Path(f"exports/{name}.csv").write_text(text.replace(" ", "\n") + "\n")
+        gamepay("ingest", "exports")
+        gamepay("build-graph", "--as-of", DAY, *flags)
+        build.outcome = gamepay("features", "--as-of", DAY)
+        return {row["player_id"]: row for row in stored("features", DAY).iter_rows(named=True)}
+
+    return build
+
+
+def test_tiny_game_gives_its_expected_features_and_labels(features_of, tiny_game):
+    features_of()
+    expected = pl.read_csv(
+        tiny_game / f"expected/features_{DAY}.csv", schema_overrides={"player_id": pl.String}
+    )
+    found = api.load_features(as_of=DAY, labels=True).select(expected.columns)
+    assert_frame_equal(found.cast(dict(expected.schema)), expected)
+    assert "new_payer" not in stored("features", DAY).columns
+
+
+def test_behaviour_and_attributes(features_of):
+    players = features_of()
+    first = players["007"]
+    assert (first["gender"], first["level"], first["matches_played"]) == ("male", 12, 9)
+    assert (first["count_login"], first["count_item_bought"], first["events"]) == (1, 1, 2)
+    assert (first["sum_item_bought"], first["max_item_bought"]) == (120, 120)
+    assert first["recency"] == pytest.approx(22.5 / 24)
+    assert (first["trend"], first["recent_days"], first["first_seen"]) == (2 - 8, 1, 27)
+    assert (players["7"]["level"], players["7"]["max_item_bought"]) == (4, None)
+    assert (players["hal"]["has_relation"], players["hal"]["hop1_payer"]) == (False, None)
+
+
+def test_neighbour_means_weigh_ties_by_their_logarithm(features_of):
+    first = features_of()["007"]
+    ann, bo, others = log(7), log(6), log(2)
+    assert first["hop1_payer"] == pytest.approx((ann + bo + 2 * others) / (ann + bo + 3 * others))
+    assert first["recent_paying_neighbors"] == 1
+    assert (first["friends"], first["paying_friends"], first["friend_paying_share"]) == (1, 1, 1)
+    assert (first["guild_mates"], first["guild_paying_share"]) == (1, 0)
+
+
+def test_the_strong_tie_threshold_is_a_setting_that_later_commands_keep(features_of):
+    first = features_of("--strong-tie", 4)["007"]
+    assert (first["strong_paying_neighbors"], first["weak_paying_neighbors"]) == (2, 2)
+
+
+@pytest.mark.parametrize(("relation", "paying"), [("friends", 1), ("guild", 0)])
+def test_other_relations(features_of, relation, paying):
+    first = features_of("--relation", relation)["007"]
+    assert (first["degree"], first["paying_neighbors"], first["matches_played"]) == (1, paying, 9)
+
+
+def test_a_level_from_before_the_window_still_counts(features_of):
+    players = features_of(events_old="player_id,time,level fay,2024-12-30,6 fay,2024-12-31,8")
+    assert players["fay"]["level"] == 8
+
+
+def test_dated_attributes_are_those_of_the_cutoff(features_of):
+    players = features_of(
+        players="player_id,time,tier,level ed,2025-01-01,bronze,1 ed,2025-02-20,silver,3 "
+        "ed,2025-03-01,gold,9 007,2025-01-01,bronze,2 fay,2025-01-01,,5"
+    )
+    assert [(players[n]["tier"], players[n]["level"]) for n in ("ed", "007", "fay")] == [
+        ("silver", 3),
+        ("bronze", 12),
+        (None, 5),
+    ]
+
+
+def test_attributes_are_typed_and_never_replace_a_feature(features_of):
+    players = features_of(
+        players="player_id,age,degree,installed,count_login ed,31,msc,2025-02-19,x fay,,ba,,y"
+    )
+    ed = players["ed"]
+    assert (ed["age"], ed["player_degree"], ed["degree"]) == (31, "msc", 3)
+    assert (ed["days_since_installed"], ed["count_login"]) == (10, 1)
+
+
+def test_a_column_of_later_dates_is_left_out(features_of):
+    players = features_of(players="player_id,last_login ed,2025-02-14 hal,2025-03-20")
+    assert not [name for name in players["ed"] if "last_login" in name]
+    assert "last_login holds dates after a cut-off" in features_of.outcome.message
+
+
+def test_first_paid_at_makes_a_payer(features_of):
+    players = features_of(players="player_id,first_paid_at ed,2020-01-01 hal,2025-03-02")
+    assert "ed" not in players
+    assert api.load_features(as_of=DAY, labels=True).filter("new_payer")["player_id"].to_list() == [
+        "7",
+        "fay",
+        "hal",
+    ]
+
+
+def test_a_payer_known_only_from_a_later_row_is_reported(features_of):
+    assert "ed" in features_of(players="player_id,time,first_paid_at ed,2025-03-09,2020-01-01")
+    assert "1 candidates at 2025-03-01 had already paid" in features_of.outcome.message
+
+
+def test_a_repeated_transaction_counts_once_and_its_refund_counts_too(features_of):
+    rows = "ann,2025-02-10,10,t1 ann,2025-02-11,10,t1 ann,2025-02-12,-4,t1"
+    players = features_of(payments=f"player_id,time,amount,transaction_id {rows}")
+    assert players["007"]["neighbor_spend"] == 6
+
+
+def test_bots_spectators_and_a_row_repeated_after_midnight_add_nothing(features_of):
+    players = features_of(
+        matches_more="match_id,player_id,time,is_bot,is_spectator x,hal,2025-02-10T23:59:00,0,0 "
+        "x,hal,2025-02-11T00:01:00,0,0 x,bot,2025-02-10,1,0 x,ann,2025-02-10,0,1"
+    )
+    assert "bot" not in players
+    assert (players["hal"]["degree"], players["hal"]["matches_played"]) == (0, 1)
+
+
+def test_a_later_export_ends_a_guild_membership(features_of):
+    players = features_of(
+        guilds_later="guild_id,player_id,time,left_at wolves,007,2025-01-05T00:00:00Z,2025-02-01"
+    )
+    assert (players["007"]["in_guild"], players["ed"]["in_guild"]) == (False, True)

@@ -1,0 +1,124 @@
+"""What a night's new rows make stale, and what they leave alone."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from gamepay_cli.stages import activity
+from tests.games import JUDGED, QUICK, TODAY, TRAINED, at, small_game, stored, written
+
+
+@pytest.fixture
+def add(gamepay, small_workspace):
+    def load(table, day, **fields):
+        rows = pl.DataFrame({"player_id": ["u0001"], "time": at([day]), **fields})
+        gamepay("ingest", written({table: rows}, Path(f"late-{day}")))
+
+    return load
+
+
+def not_fresh(gamepay):
+    stages = gamepay("status", "--json").json["stages"]
+    return {(stage["stage"], stage["as_of"]) for stage in stages if stage["status"] != "fresh"}
+
+
+def named(**days):
+    return {(stage, str(day)) for stage, own in days.items() for day in own}
+
+
+@pytest.mark.parametrize(
+    ("table", "day", "fields", "stale"),
+    [
+        ("events", 50, {}, named(features=[TODAY], scores=[TODAY])),
+        ("matches", 50, {"match_id": "x"}, named(graph=[TODAY], features=[TODAY], scores=[TODAY])),
+        (
+            "payments",
+            50,
+            {},
+            named(features=[TODAY], model=[JUDGED], scores=[TODAY], evaluation=[JUDGED]),
+        ),
+        (
+            "events",
+            3,
+            {},
+            named(
+                features=[TRAINED],
+                model=[TRAINED, JUDGED],
+                scores=[JUDGED, TODAY],
+                evaluation=[JUDGED],
+            )
+            - named(model=[JUDGED], scores=[TODAY]),
+        ),
+        ("payments", 57, {}, set()),
+    ],
+)
+def test_late_rows_make_exactly_the_stages_they_touch_stale(
+    gamepay, add, table, day, fields, stale
+):
+    add(table, day, **fields)
+    assert not_fresh(gamepay) == stale
+    built = [stage for stage in gamepay("run", "--json").json["stages"] if stage["built"]]
+    assert len(built) == len(stale)
+    assert not not_fresh(gamepay)
+
+
+def test_status_and_scores_say_why_something_is_stale(gamepay, add):
+    add("events", 50)
+    assert f"{TODAY} features: events changed" in gamepay("status").out
+    assert "stale" in gamepay("scores").message
+    assert "is stale (events changed)" in gamepay("propagate", code=3).message
+
+
+def test_a_new_day_reads_only_its_own_raw_events_and_equals_a_first_run(gamepay, add, monkeypatch):
+    add("events", 56.5)
+    days, read_parts = set(), activity.read_parts
+
+    def watched(storage, table, parts, columns=None):
+        days.update(part.day for part in parts)
+        return read_parts(storage, table, parts, columns)
+
+    monkeypatch.setattr(activity, "read_parts", watched)
+    gamepay("run")
+    assert days == {TODAY}
+    gamepay("run", written(small_game(), Path("all")), "late-56.5", "-w", "first", *QUICK)
+    assert stored("scores", "2025-02-27").equals(stored("scores", "2025-02-27", "first"))
+
+
+def test_retrain_days_keeps_a_young_model_and_replaces_an_old_one(gamepay, add):
+    add("events", 57.5)
+    result = gamepay("run", "--retrain-days", 3, "--json").json
+    assert (result["as_of"], result["model_as_of"]) == ("2025-02-28", str(JUDGED))
+    built = [stage["stage"] for stage in result["stages"] if stage["built"]]
+    assert built == ["build-graph", "features", "propagate"]
+    add("events", 58.5)
+    assert gamepay("run", "--retrain-days", 3, "--json").json["model_as_of"] == "2025-02-15"
+
+
+def test_stray_dates_are_reported_and_do_not_move_the_cutoffs(gamepay, add):
+    add("events", -20_000)
+    add("events", 27_000)
+    outcome = gamepay("run", "--json")
+    assert (outcome.json["as_of"], outcome.json["built"]) == (str(TODAY), False)
+    assert "2 rows" in outcome.message
+
+
+def test_with_nothing_new_run_loads_no_kernel(small_workspace):
+    script = (
+        "import sys; from gamepay_cli.cli.main import main;"
+        "main(['run', '-q'], standalone_mode=False); print('numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_prune_keeps_what_the_newest_scores_rest_on(gamepay, add, small_workspace):
+    add("events", 56.5)
+    gamepay("run")
+    old = [f"snapshots/{TRAINED}", f"models/{TRAINED}"]
+    assert gamepay("prune", "--dry-run", "--keep-days", 0, "--json").json["removed"] == old
+    assert (small_workspace / old[0]).exists()
+    gamepay("prune", "--keep-days", 0)
+    assert not (small_workspace / old[0]).exists()
+    assert not gamepay("run", "--json").json["built"]
