@@ -1,5 +1,6 @@
-"""The made-up games that whole commands are timed on."""
+"""The made-up games that are timed."""
 
+import argparse
 import json
 import tempfile
 from pathlib import Path
@@ -11,6 +12,13 @@ DAYS = 56
 """A window and two horizons."""
 MATCHES_PER_DAY = 2
 """With this, a window has about 20 edges for each player, as in the paper."""
+
+
+def players_asked(description: str | None) -> int:
+    """The size on the command line."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--players", type=int, default=500_000)
+    return parser.parse_args().players
 
 
 def simulate(folder: Path, players: int, *flags: object, days: int = DAYS) -> dict[str, Any]:

@@ -71,6 +71,11 @@ def with_igraph(job: str, folder: Path) -> Steps:
     return construct, lambda network: network.community_multilevel("weight").membership
 
 
+def with_leiden(job: str, folder: Path) -> Steps:
+    construct, _ = with_igraph(job, folder)
+    return construct, lambda network: network.community_leiden("modularity", "weight").membership
+
+
 def with_networkit(job: str, folder: Path) -> Steps:
     import networkit
 
@@ -97,6 +102,7 @@ CONTENDERS = {
     "gamepay": with_gamepay,
     "scipy": with_scipy,
     "igraph": with_igraph,
+    "igraph Leiden": with_leiden,
     "NetworKit": with_networkit,
 }
 

@@ -1,20 +1,22 @@
 """Graph building, PageRank and communities beside scipy, igraph and NetworKit."""
 
-import argparse
 import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
+from benchmarks.games import players_asked
 from benchmarks.graph_contenders import MAX_GROUP_SIZE
 from benchmarks.measure import check, heading, python, table, timed
 from gamepay_cli.features.relations import match_memberships
+from gamepay_cli.graph import louvain, pagerank
 from gamepay_cli.graph.build import from_groups
 from gamepay_cli.graph.communities import modularity
-from gamepay_cli.graph.csr import Graph
+from gamepay_cli.graph.csr import Array, Graph, Rows
 from gamepay_cli.jit import in_parallel, kernel, prefetch
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_days
@@ -22,7 +24,7 @@ from gamepay_cli.simulator.game import simulate_days
 TARGETS = {
     "build": {"scipy": 2},
     "pagerank": {"igraph": 10, "NetworKit": 5},
-    "communities": {"igraph": 10, "NetworKit": 5},
+    "communities": {"igraph": 10, "igraph Leiden": 10, "NetworKit": 5},
 }
 
 
@@ -89,15 +91,38 @@ def _bare_pass(graph: Graph) -> float:
     return min(timed(partial(in_parallel, task, len(places)), 5)[0] for task in passes)
 
 
+def _passes(graph: Graph, folder: Path) -> dict[str, float]:
+    """How many times over each job reads the far ends of the edges."""
+    pairs = np.square(np.bincount(np.load(folder / "groups.npy"))).sum()
+    with patch.object(pagerank, "_turn", wraps=pagerank._turn) as turn:
+        pagerank.pagerank(graph)
+    sweep, read = louvain._sweep, [len(graph.neighbors)]
+
+    def counted(rows: Rows, totals: Array, order: Array, is_due: Array, *rest: Array) -> float:
+        """A lower bound, since more nodes fall due during a sweep."""
+        read.append(np.diff(rows[0])[is_due].sum())
+        return sweep(rows, totals, order, is_due, *rest)
+
+    with patch.object(louvain, "_sweep", counted):
+        louvain.louvain(graph, 0)
+    entries = len(graph.neighbors)
+    return {
+        "build": pairs / entries,
+        "pagerank": turn.call_count,
+        "communities": sum(read) / entries,
+    }
+
+
 def compare(players: int) -> None:
     speeds, answers, limits = [], [], []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         graph = _prepare(players, folder)
-        bare = _bare_pass(graph)
+        bare, passes = _bare_pass(graph), _passes(graph, folder)
         for job, peers in TARGETS.items():
             ours = _run("gamepay", job, folder)
-            limits.append([job, ours.seconds, ours.seconds / bare])
+            least = passes[job] * bare
+            limits.append([job, passes[job], least, ours.seconds, f"{least / ours.seconds:.0%}"])
             for peer, target in peers.items():
                 theirs = _run(peer, job, folder)
                 whole = theirs.seconds + theirs.construction
@@ -112,11 +137,10 @@ def compare(players: int) -> None:
     )
     table(["job", "peer", "gamepay GiB", "peer GiB", "answer"], answers)
     print(f"The machine's limit: a bare pass over the edges takes {bare * 1000:.3g} ms.\n")
-    table(["job", "gamepay s", "in bare passes"], limits)
+    table(["job", "passes", "limit s", "gamepay s", "of the limit"], limits)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--players", type=int, default=500_000)
+    players = players_asked(__doc__)
     heading("Graph kernels")
-    compare(parser.parse_args().players)
+    compare(players)

@@ -1,6 +1,5 @@
 """What `gamepay run` costs the first time, after one new day, and with nothing new."""
 
-import argparse
 import json
 import shutil
 import tempfile
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.games import DAYS, load_kernels, simulate
+from benchmarks.games import DAYS, load_kernels, players_asked, simulate
 from benchmarks.measure import Cost, check, gamepay, heading, table
 
 
@@ -54,9 +53,7 @@ def compare(players: int, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--players", type=int, default=500_000)
-    players = parser.parse_args().players
+    players = players_asked(__doc__)
     heading("Nightly runs")
     load_kernels()
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,5 @@
 """Raw CSV files to scores: `gamepay run` beside DuckDB, igraph and LightGBM."""
 
-import argparse
 import json
 import tempfile
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.games import load_kernels, simulate
+from benchmarks.games import load_kernels, players_asked, simulate
 from benchmarks.measure import check, gamepay, heading, python, table
 
 _BY_COMMUNITIES = ["hole_score", "is_hole_spanner"]
@@ -57,8 +56,6 @@ def compare(players: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--players", type=int, default=500_000)
-    players = parser.parse_args().players
+    players = players_asked(__doc__)
     heading("Raw files to scores")
     compare(players)

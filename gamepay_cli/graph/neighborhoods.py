@@ -5,13 +5,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gamepay_cli.graph.buckets import buckets
 from gamepay_cli.graph.build import renumbered, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
 from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
 from gamepay_cli.lanes import LANES, aligned_floats, load, spread, store, where_known
 
 _AHEAD = 32
+_PER_LINE = np.uint64(16)
+"""Nodes in a cache line."""
 
 
 def marked_neighbors(
@@ -61,16 +62,24 @@ def marked_components(graph: Graph, marked: NDArray[np.bool_]) -> NDArray[np.int
     An edge between marked nodes is looked for only from its end of lower degree, so a marked hub
     does not have its row read once for each of its neighbours.
     """
-    marked = graph.per_node(marked, np.bool_)
-    among, numbers = subgraph(graph, marked), renumbered(marked)
-    degrees = among.degrees
-    first, second, _ = among.edges()
-    is_turned = degrees[first] > degrees[second]
-    first, second = np.where(is_turned, second, first), np.where(is_turned, first, second)
-    upward = buckets(first, second, among.node_count)
-    counts = np.empty(graph.node_count, np.int32)
-    in_parallel(partial(_components, graph.rows, numbers, upward, counts), graph.node_count)
+    marked, counts = graph.per_node(marked, np.bool_), np.empty(graph.node_count, np.int32)
+    among = subgraph(graph, marked)
+    upward = np.zeros(among.node_count + 1, np.uint64), np.empty(among.edge_count + 1, np.uint32)
+    _keep_upward(among.rows, among.degrees, upward)
+    del among
+    in_parallel(partial(_components, graph.rows, renumbered(marked), upward, counts), len(counts))
     return counts
+
+
+@kernel
+def _keep_upward(rows: Rows, degrees: Array, upward: tuple[Array, Array]) -> None:
+    (offsets, neighbors, _), (starts, others) = rows, upward
+    count = 0
+    for node in range(len(degrees)):
+        for edge in range(offsets[node], offsets[node + 1]):
+            others[count] = neighbors[edge]
+            count += degrees[neighbors[edge]] + (neighbors[edge] > node) > degrees[node]
+        starts[node + 1] = count
 
 
 @kernel
@@ -89,7 +98,8 @@ def _components(
             size += number >= 0
         for place in range(size):
             parents[present[place]] = present[place]
-            prefetch(others, starts[present[place]])
+            for edge in range(starts[present[place]], starts[present[place] + 1], _PER_LINE):
+                prefetch(others, edge)
         count = size
         for place in range(size):
             if count > 1:
