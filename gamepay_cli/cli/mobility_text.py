@@ -116,8 +116,8 @@ def _flows(part: Part) -> None:
     keys = ("from_server", "to_server", "moves", "players", "arrivals")
     table(("from", "to", "moves", "players", "first visits"), _picked(flows, keys), left=(0, 1))
     if part["top_leaders"]:
-        keys = ("player_id", "followers", "brought", "servers")
-        table(("leader", *keys[1:]), _picked(part["top_leaders"], keys))
+        counts = ("followers", "brought", "servers")
+        table(("leader", *counts), _picked(part["top_leaders"], ("player_id", *counts)))
 
 
 def _forecast(part: Part) -> None:

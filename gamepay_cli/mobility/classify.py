@@ -13,6 +13,7 @@ from gamepay_cli.mobility.history import Codes, Flags, Floats, Longs
 from gamepay_cli.progress import track
 
 FOLDS = 3
+TREES = 100
 MIN_PER_CLASS = 10
 
 
@@ -38,6 +39,7 @@ class Trial:
 
     matrix: Floats
     labels: Flags
+    servers: Codes
     units: Longs
     is_test: Flags
     seed: int
@@ -90,7 +92,7 @@ def forest(trial: Trial) -> tuple[Floats, Floats]:
     from sklearn.ensemble import RandomForestClassifier
 
     model = RandomForestClassifier(
-        100, min_samples_leaf=5, random_state=trial.seed, n_jobs=thread_count()
+        TREES, min_samples_leaf=5, random_state=trial.seed, n_jobs=thread_count()
     )
     model.fit(trial.matrix[~trial.is_test], trial.labels[~trial.is_test])
     model.n_jobs = 1  # Threads would add up the trees' votes in any order.
@@ -98,9 +100,14 @@ def forest(trial: Trial) -> tuple[Floats, Floats]:
 
 
 def lstm(trial: Trial) -> tuple[Floats, None]:
+    """Stops training by the last fifth of the training paths, in order of server."""
     from gamepay_cli.mobility.lstm import late_chances
 
-    return late_chances(trial.matrix, trial.labels, trial.units, trial.is_test, trial.seed), None
+    order = trial.servers.astype(np.int64) << 32 | trial.units
+    last_learned = np.quantile(order[~trial.is_test], 0.8, method="lower")
+    is_check = ~trial.is_test & (order > last_learned)
+    sides = ~trial.is_test & ~is_check, is_check, trial.is_test
+    return late_chances(trial.matrix, trial.labels, trial.units, sides, trial.seed), None
 
 
 def compare(
@@ -110,7 +117,8 @@ def compare(
     is_tested = np.any(tests, axis=0)
     labels, social = examples.labels[is_tested], examples.friendship_features
     variants = [(name, True) for name in classifiers if social] + [(n, False) for n in classifiers]
-    chances, importances = {}, {}
+    chances: dict[tuple[str, bool], Floats] = {}
+    importances: dict[str, float] = {}
     for name, with_friends in track(variants, "Fitting classifiers", len(variants)):
         features = examples.features
         if not with_friends:
@@ -146,7 +154,7 @@ def _held_out(
     matrix = features.cast(pl.Float64).to_numpy()
     chances, weights = np.full(len(matrix), np.nan), []
     for is_test in tests:
-        trial = Trial(matrix, examples.labels, examples.units, is_test, seed)
+        trial = Trial(matrix, examples.labels, examples.servers, examples.units, is_test, seed)
         chances[is_test], importances = classifier(trial)
         weights += [] if importances is None else [importances]
     ranked = zip(features.columns, np.mean(weights, axis=0), strict=True) if weights else ()

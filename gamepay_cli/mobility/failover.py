@@ -34,7 +34,8 @@ def failover_table(situation: Situation, model: NextServerModel, closed: int) ->
     unvisited = attraction.sum() - np.bincount(owner, attraction[familiar], len(players))
     total = np.bincount(place, listed, len(players)) + restlessness * unvisited
     is_open = situation.is_known & (np.arange(history.server_count) != closed)
-    by_size = (situation.count("players") + 1e-9) * is_open
+    by_size = (situation.count("players") + 1) * is_open
+    by_size /= max(by_size.sum(), 1)
 
     def spread(amounts: Floats) -> Floats:
         """A player with no other server in sight goes by size."""
@@ -42,7 +43,7 @@ def failover_table(situation: Situation, model: NextServerModel, closed: int) ->
         each = amounts / np.where(has_choice, total, np.inf)
         chosen = np.bincount(server, listed * each[place], history.server_count)
         chosen = chosen + attraction * not_yet_visited(situation, players, restlessness * each)
-        return np.asarray(chosen.clip(min=0) + by_size / by_size.sum() * amounts[~has_choice].sum())
+        return np.asarray(chosen.clip(min=0) + by_size * amounts[~has_choice].sum())
 
     moved = spread(np.ones(len(players)))
     columns = {
@@ -59,5 +60,7 @@ def failover_table(situation: Situation, model: NextServerModel, closed: int) ->
 def _window_matches(situation: Situation) -> Longs:
     """For each visit, the player's matches on that server in the window."""
     rows, visits = situation.history.rows, situation.history.visits
-    recent = visits.of_row[rows.time >= situation.cutoff - situation.timing.window]
+    recent = visits.sequence[
+        rows.time[rows.by_player] >= situation.cutoff - situation.timing.window
+    ]
     return np.bincount(recent[recent != NO_SERVER], minlength=len(visits.player))

@@ -14,8 +14,8 @@ _A_MONDAY = 4
 def moves(history: History) -> pl.DataFrame:
     """Each time that a player's next match was on another server; servers as numbers."""
     rows, visits = history.rows, history.visits
-    own = rows.by_player[visits.of_row[rows.by_player] != NO_SERVER]
-    visit = visits.of_row[own]
+    has_server = visits.sequence != NO_SERVER
+    own, visit = rows.by_player[has_server], visits.sequence[has_server]
     after = np.flatnonzero((np.diff(visits.player[visit]) == 0) & (np.diff(visit) != 0)) + 1
     return pl.DataFrame(
         {

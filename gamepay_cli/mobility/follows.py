@@ -5,18 +5,20 @@ v. The weight is their number of contacts before v's arrival.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from gamepay_cli.jit import in_parallel, kernel
-from gamepay_cli.mobility.history import Codes, History, Longs, Rows, Visits
+from gamepay_cli.jit import in_parallel, inlined, kernel, prefetch
+from gamepay_cli.mobility.history import Codes, History, Longs, Rows, Visits, as_times
 
-_NEVER = np.iinfo(np.int64).min
+_ROWS_AHEAD, _PARTNERS_AHEAD = 8, 4
 
 
 @dataclass(frozen=True)
 class Follows:
-    """Edges between visits to one server, in order of follower and then of leader."""
+    """Edges between visits to one server, in an order that depends on the matches alone."""
 
     follower: Codes
     leader: Codes
@@ -28,78 +30,129 @@ class Follows:
         return len(self.weight)
 
 
+class _Scratch(NamedTuple):
+    """Room for one player's contacts, which are chained by partner."""
+
+    partners: Codes
+    previous: Codes
+    time: Longs
+    newest: Codes
+    """For each player, their newest link of the chain, or -1."""
+    own_visit: Codes
+    """For each server, the visit of the latest player handled who has been there."""
+
+
 def find_follows(history: History) -> Follows:
     """The follow edges of all servers."""
-    rows, visits = history.rows, history.visits
-    last_arrival = np.full(history.player_count, _NEVER)
-    np.maximum.at(last_arrival, visits.player, visits.arrival)
-    deadline = last_arrival[rows.player]
-    pieces = in_parallel(
-        lambda start, stop: _follows(rows, visits, deadline, history.server_count, start, stop),
-        history.player_count,
+    rows = history.rows
+    largest_match = np.diff(rows.match_offsets)[rows.makes_contacts].max(initial=0)
+    room = min(len(rows.time), np.diff(rows.player_offsets).max(initial=0) * largest_match)
+
+    def piece(start: int, stop: int) -> tuple[Codes, int]:
+        chain = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int64)
+        tables = np.full(stop, -1, np.int32), np.full(history.server_count, -1, np.int32)
+        return _follows(rows, history.visits, _Scratch(*chain, *tables), start, stop)
+
+    pieces = in_parallel(piece, history.player_count)
+    follower, leader, weight = np.hstack([edges for edges, _ in pieces])
+    return Follows(follower, leader, weight, sum(together for _, together in pieces))
+
+
+def named_edges(history: History, follows: Follows) -> pl.DataFrame:
+    """The edges with their ids and arrival times, in the same order."""
+    visits, follower, leader = history.visits, pl.col("follower"), pl.col("leader")
+    player, server = pl.lit(pl.Series(visits.player)), pl.lit(pl.Series(visits.server))
+    arrival = pl.lit(as_times(visits.arrival))
+    return pl.DataFrame({"follower": follows.follower, "leader": follows.leader}).select(
+        server_id=pl.lit(history.server_ids).gather(server.gather(follower)),
+        follower_id=pl.lit(history.player_ids).gather(player.gather(follower)),
+        leader_id=pl.lit(history.player_ids).gather(player.gather(leader)),
+        weight=pl.Series(follows.weight),
+        follower_arrival=arrival.gather(follower),
+        leader_arrival=arrival.gather(leader),
     )
-    follower, leader, weight = np.concatenate([edges for edges, _ in pieces]).reshape(-1, 3).T
-    together = sum(count for _, count in pieces)
-    del pieces
-    order = np.argsort(follower.astype(np.int64) << 32 | leader)
-    return Follows(follower[order], leader[order], weight[order], together)
 
 
 @kernel
 def _follows(
-    rows: Rows, visits: Visits, deadline: Longs, server_count: int, start: int, stop: int
+    rows: Rows, visits: Visits, scratch: _Scratch, start: int, stop: int
 ) -> tuple[Codes, int]:
-    """Flat (follower, leader, weight) triples between [start, stop) and all lower players.
+    """The followers, leaders and weights between the players [start, stop) and all lower ones.
 
-    A join would pair every contact with every server that two players share. Here one player's
+    A join would pair every contact with every server of one of its players. Here one player's
     contacts are chained by partner, so a partner's servers are read once, and a dense table says
     which of them are shared. Memory is one player's contacts, never the list of all pairs.
     """
-    edges, together = [np.int32(0)] * 0, 0
-    newest_contact = np.full(stop, -1, np.int32)
-    own_visit = np.full(server_count, -1, np.int32)
+    edges, count, together = np.empty((1024, 3), np.int32), 0, 0
     for u in range(start, stop):
-        partners, chain = _contacts(rows, deadline, u, newest_contact)
-        for visit in range(visits.offsets[u], visits.offsets[u + 1]):
-            own_visit[visits.server[visit]] = visit
-        for v in partners:
-            for theirs in range(visits.offsets[v], visits.offsets[v + 1]):
-                mine = own_visit[visits.server[theirs]]
-                if mine < visits.offsets[u]:
-                    continue
-                t_u, t_v = visits.arrival[mine], visits.arrival[theirs]
-                weight, link = 0, newest_contact[v]
-                while link >= 0:
-                    time, link = chain[link]
-                    weight += time < min(t_u, t_v)
-                if weight and t_u == t_v:
-                    together += 1
-                elif weight:
-                    follower, leader = (mine, theirs) if t_u > t_v else (theirs, mine)
-                    edges.extend((np.int32(follower), np.int32(leader), np.int32(weight)))
-            newest_contact[v] = -1
-    return np.array(edges), together
+        visit_count = visits.offsets[u + 1] - visits.offsets[u]
+        if visit_count:
+            partner_count = _gather(rows, visits, u, scratch)
+            while count + partner_count * visit_count > len(edges):
+                full, edges = edges, np.empty((4 * len(edges), 3), np.int32)
+                edges.ravel()[: 3 * count] = full.ravel()[: 3 * count]
+            found, tied = _weigh(visits, scratch, u, partner_count, edges[count:])
+            count, together = count + found, together + tied
+    return edges[:count].T.copy(), together
 
 
-@kernel
-def _contacts(
-    rows: Rows, deadline: Longs, u: int, newest_contact: Codes
-) -> tuple[list[np.int32], list[tuple[np.int64, np.int32]]]:
-    """u's lower partners, and each contact's time with a link to that partner's previous one.
+@inlined
+def _gather(rows: Rows, visits: Visits, u: int, scratch: _Scratch) -> int:
+    """Chain u's contacts with lower players up to u's last arrival, and count those partners."""
+    partner_count, link, last_arrival = 0, 0, visits.arrival[visits.offsets[u + 1] - 1]
+    for place in range(rows.player_offsets[u], rows.player_offsets[u + 1]):
+        ahead = rows.by_player[min(place + _ROWS_AHEAD, len(rows.time) - 1)]
+        prefetch(rows.match, ahead)
+        prefetch(rows.player, ahead)
+        prefetch(rows.time, ahead)
+        own = rows.by_player[place]
+        match, other = rows.match[own], own - 1
+        if rows.time[own] < last_arrival and rows.makes_contacts[match]:
+            while other >= 0 and rows.match[other] == match:
+                v = rows.player[other]
+                prefetch(visits.offsets, v + 1)
+                scratch.partners[partner_count] = v
+                partner_count += scratch.newest[v] < 0
+                scratch.time[link] = max(rows.time[own], rows.time[other])
+                scratch.previous[link], scratch.newest[v] = scratch.newest[v], link
+                link, other = link + 1, other - 1
+    return partner_count
 
-    A contact at or after either player's last arrival, their rows' `deadline`, gives no edge.
+
+@inlined
+def _weigh(
+    visits: Visits, scratch: _Scratch, u: int, partner_count: int, edges: Codes
+) -> tuple[int, int]:
+    """Write the edges between u and the partners, and clear their chains.
+
+    Returns the count of edges, and that of arrivals together.
     """
-    partners, chain = [np.int32(0)] * 0, [(np.int64(0), np.int32(0))] * 0
-    for own in rows.by_player[rows.player_offsets[u] : rows.player_offsets[u + 1]]:
-        if rows.time[own] >= deadline[own]:
-            break
-        if not rows.makes_contacts[rows.match[own]]:
-            continue
-        for other in range(rows.match_offsets[rows.match[own]], own):
-            v, time = rows.player[other], max(rows.time[own], rows.time[other])
-            if time < min(deadline[own], deadline[other]):
-                if newest_contact[v] < 0:
-                    partners.append(v)
-                chain.append((time, newest_contact[v]))
-                newest_contact[v] = len(chain) - 1
-    return partners, chain
+    count, together = 0, 0
+    for visit in range(visits.offsets[u], visits.offsets[u + 1]):
+        scratch.own_visit[visits.server[visit]] = visit
+    for place in range(partner_count):
+        ahead = scratch.partners[min(place + _PARTNERS_AHEAD, partner_count - 1)]
+        prefetch(visits.server, visits.offsets[ahead + 1] - 1)
+        prefetch(visits.arrival, visits.offsets[ahead + 1] - 1)
+        v = scratch.partners[place]
+        for theirs in range(visits.offsets[v + 1] - 1, visits.offsets[v] - 1, -1):
+            if not _contacts_before(scratch, v, visits.arrival[theirs]):
+                break
+            mine = scratch.own_visit[visits.server[theirs]]
+            if mine >= visits.offsets[u]:
+                t_u, t_v = visits.arrival[mine], visits.arrival[theirs]
+                weight = _contacts_before(scratch, v, min(t_u, t_v))
+                edges[count, 0], edges[count, 1] = (mine, theirs) if t_u > t_v else (theirs, mine)
+                edges[count, 2] = weight
+                count += (weight > 0) & (t_u != t_v)
+                together += (weight > 0) & (t_u == t_v)
+        scratch.newest[v] = -1
+    return count, together
+
+
+@inlined
+def _contacts_before(scratch: _Scratch, v: int, time: int) -> int:
+    count, link = 0, scratch.newest[v]
+    while link >= 0:
+        count, link = count + (scratch.time[link] < time), scratch.previous[link]
+    return count

@@ -48,4 +48,4 @@ def friendships_of(friends: pl.DataFrame, player_ids: pl.Series) -> Friendships:
 
 
 def _pair(first: Codes, second: Codes) -> Longs:
-    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+    return np.asarray(np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second))

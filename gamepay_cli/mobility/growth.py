@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from gamepay_cli.graph.csr import Array
 from gamepay_cli.mobility.classify import Examples, sampled
 from gamepay_cli.mobility.friendships import Friendships
 from gamepay_cli.mobility.history import DAY, Codes, Flags, Longs, microseconds
@@ -76,10 +77,10 @@ def _features(
     ends = visits.player[follower], visits.player[leader]
     is_friend = friendships.between(*ends, quarter[networks.of_visit[leader]])
     leaders = adjacency(follower, leader, count)
-    columns = {}
+    columns: dict[str, Array] = {}
     for suffix, kept in ("", slice(None)), ("_friends", is_friend), ("_non_friends", ~is_friend):
         followers = adjacency(leader[kept], follower[kept], count)
-        columns[f"in_degree{suffix}"] = followers.degrees(nodes).astype(np.float64)
+        columns[f"in_degree{suffix}"] = followers.degrees(nodes)
         columns[f"out_degree{suffix}"] = np.bincount(follower[kept], minlength=count)[nodes]
         columns[f"clustering_in{suffix}"] = clustering(nodes, followers, leaders)
 

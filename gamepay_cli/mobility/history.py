@@ -1,7 +1,9 @@
 """The matches as arrays: who played where and when, indexed by match, by player and by visit."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gamepay_cli.graph.buckets import buckets
-from gamepay_cli.graph.csr import offsets_of
+from gamepay_cli.graph.csr import frozen, offsets_of
 from gamepay_cli.graph.numbering import number_ids, number_keys
-from gamepay_cli.jit import kernel
+from gamepay_cli.jit import in_parallel, kernel, thread_count
 from gamepay_cli.schemas import TAKES_PART, TIME
 
 Codes = NDArray[np.int32]
@@ -50,8 +52,8 @@ class Visits(NamedTuple):
     server: Codes
     arrival: Longs
     last_seen: Longs
-    of_row: Codes
-    """Each row's visit, or NO_SERVER."""
+    sequence: Codes
+    """The visit of each row in `Rows.by_player`, or NO_SERVER."""
 
 
 @dataclass(frozen=True)
@@ -79,47 +81,52 @@ class History:
             return self
         match, player, time = self.rows.match, self.rows.player, self.rows.time
         columns = match[known], player[known], time[known], self.rows.match_server
-        rows = _indexed(*columns, self.player_count, self.max_group_size)
-        return replace(self, rows=rows, visits=Visits(*_visits(rows, self.server_count)))
+        rows, visits = _indexed(*columns, self.player_count, self.max_group_size)
+        return replace(self, rows=rows, visits=visits)
 
 
 def history_of(matches: pl.DataFrame, max_group_size: int) -> History:
     """Leave out bots and spectators, and count a player once in a match, at their earliest row."""
     matches = matches.filter(TAKES_PART)
-    player_ids, player = number_ids(matches["player_id"])
-    server_ids, named = number_ids(matches["server_id"].drop_nulls())
-    server = np.full(matches.height, NO_SERVER, np.int32)
-    server[matches["server_id"].is_not_null().to_numpy()] = named
-    match, match_server = _number_matches(matches.select(pl.Series("server", server), "match_id"))
-
-    order = grouped(player, len(player_ids))[1]
-    order = order[grouped(match[order], len(match_server))[1]]
-    match, player, time = match[order], player[order], microseconds(matches["time"])[order]
-    firsts = np.flatnonzero(np.diff(match, prepend=-1) | np.diff(player, prepend=-1))
-    columns = match[firsts], player[firsts], np.minimum.reduceat(time, firsts), match_server
-    rows = _indexed(*columns, len(player_ids), max_group_size)
-    visits = Visits(*_visits(rows, len(server_ids)))
-    return History(player_ids, server_ids, rows, visits, max_group_size)
+    with ThreadPoolExecutor(thread_count()) as pool:
+        players = pool.submit(number_ids, matches["player_id"])
+        lobbies = pool.submit(_number_matches, matches.select("server_id", "match_id"))
+    (player_ids, player), (server_ids, servers, starts, order) = players.result(), lobbies.result()
+    time = frozen(microseconds(matches["time"]), np.int64)
+    pieces = in_parallel(partial(_members, starts, order, player, time), len(servers))
+    match, player, time = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    indexed = _indexed(match, player, time, servers, len(player_ids), max_group_size)
+    return History(player_ids, server_ids, *indexed, max_group_size)
 
 
-def _number_matches(keys: pl.DataFrame) -> tuple[Codes, Codes]:
-    """Each row's match and each match's server, numbered so that the order of rows is forgotten."""
+def _number_matches(keys: pl.DataFrame) -> tuple[pl.Series, Codes, Longs, Codes]:
+    """The servers, each match's server, and the rows grouped by match.
+
+    Matches are in order of server and id, so that the order of the rows is forgotten.
+    """
     count, codes = number_keys(keys)
-    any_row = np.empty(count, np.int64)
-    any_row[codes] = np.arange(len(codes))
-    distinct = keys[any_row].with_row_index("code").sort(keys.columns)
+    any_row = np.empty(count, np.uint32)
+    any_row[codes] = np.arange(len(codes), dtype=np.uint32)
+    distinct = keys[any_row]
+    server_ids, named = number_ids(distinct["server_id"].drop_nulls())
+    server = np.full(count, NO_SERVER, np.int32)
+    server[distinct["server_id"].is_not_null().to_numpy()] = named
+    order = distinct["match_id"].arg_sort().to_numpy()
+    order = order[grouped(server[order] - NO_SERVER, len(server_ids) + 1)[1]]
     numbers = np.empty(count, np.int32)
-    numbers[distinct["code"]] = np.arange(count)
-    return numbers[codes], distinct["server"].to_numpy(writable=True)
+    numbers[order] = np.arange(count)
+    return server_ids, server[order], *grouped(numbers[codes], count)
 
 
 def _indexed(
     match: Codes, player: Codes, time: Longs, servers: Codes, player_count: int, limit: int
-) -> Rows:
+) -> tuple[Rows, Visits]:
     sizes = np.bincount(match, minlength=len(servers))
     offsets, by_player = grouped(player, player_count)
-    _order_by_time(offsets, by_player, time)
-    return Rows(match, player, time, offsets_of(sizes), servers, sizes <= limit, offsets, by_player)
+    rows = Rows(match, player, time, offsets_of(sizes), servers, sizes <= limit, offsets, by_player)
+    when, where = np.empty_like(time), np.empty_like(match)
+    in_parallel(partial(_order_by_time, rows, when, where), player_count)
+    return rows, Visits(*_visits(offsets, when, where, int(servers.max(initial=0)) + 1))
 
 
 def microseconds(times: pl.Series) -> Longs:
@@ -142,30 +149,59 @@ def grouped(keys: Codes, count: int) -> tuple[Longs, Codes]:
 
 
 @kernel
-def _order_by_time(offsets: Longs, by_player: Codes, time: Longs) -> None:
-    for player in range(len(offsets) - 1):
-        own = by_player[offsets[player] : offsets[player + 1]]
-        if len(own) > 1:
-            own[:] = own[np.argsort(time[own], kind="mergesort")]
+def _members(
+    starts: Longs, order: Codes, player: Codes, time: Longs, start: int, stop: int
+) -> tuple[Codes, Codes, Longs]:
+    """The rows of the matches [start, stop), each player once, in order, at their earliest time."""
+    own, count = order[starts[start] : starts[stop]], 0
+    keys, joined = player[own].astype(np.int64) << 32 | np.arange(len(own)), time[own]
+    matches, players, times = np.empty_like(own), np.empty_like(own), np.empty_like(joined)
+    for match in range(start, stop):
+        lobby = keys[starts[match] - starts[start] : starts[match + 1] - starts[start]]
+        lobby.sort()
+        first = count
+        for key in lobby:
+            member, when = key >> 32, joined[key & 0xFFFFFFFF]
+            if count > first and players[count - 1] == member:
+                times[count - 1] = min(times[count - 1], when)
+            else:
+                matches[count], players[count], times[count] = match, member, when
+                count += 1
+    return matches[:count], players[:count], times[:count]
 
 
 @kernel
-def _visits(rows: Rows, server_count: int) -> tuple[Longs, Codes, Codes, Longs, Longs, Codes]:
-    size, count = len(rows.time), 0
-    offsets = np.zeros(len(rows.player_offsets), np.int64)
-    players, servers = np.empty(size, np.int32), np.empty(size, np.int32)
-    arrival, last_seen = np.empty(size, np.int64), np.empty(size, np.int64)
-    latest_visit, of_row = np.full(server_count, -1), np.full(size, NO_SERVER, np.int32)
+def _order_by_time(rows: Rows, when: Longs, where: Codes, start: int, stop: int) -> None:
+    """Sort some players' rows in `by_player`, and note each one's time and server in that order."""
+    offsets, by_player = rows.player_offsets, rows.by_player
+    for place in range(offsets[start], offsets[stop]):
+        when[place] = rows.time[by_player[place]]
+    for player in range(start, stop):
+        first, last = offsets[player], offsets[player + 1]
+        order = np.argsort(when[first:last], kind="mergesort") + first
+        when[first:last], by_player[first:last] = when[order], by_player[order]
+    for place in range(offsets[start], offsets[stop]):
+        where[place] = rows.match_server[rows.match[by_player[place]]]
+
+
+@kernel
+def _visits(
+    row_offsets: Longs, when: Longs, where: Codes, server_count: int
+) -> tuple[Longs, Codes, Codes, Longs, Longs, Codes]:
+    offsets, count = np.zeros_like(row_offsets), 0
+    players, servers = np.empty_like(where), np.empty_like(where)
+    arrival, last_seen = np.empty_like(when), np.empty_like(when)
+    latest_visit, sequence = np.full(server_count, -1), np.full_like(where, NO_SERVER)
     for player in range(len(offsets) - 1):
-        for row in rows.by_player[rows.player_offsets[player] : rows.player_offsets[player + 1]]:
-            server = rows.match_server[rows.match[row]]
+        for place in range(row_offsets[player], row_offsets[player + 1]):
+            server = where[place]
             if server == NO_SERVER:
                 continue
             if latest_visit[server] < offsets[player]:
                 latest_visit[server] = count
-                players[count], servers[count], arrival[count] = player, server, rows.time[row]
+                players[count], servers[count], arrival[count] = player, server, when[place]
                 count += 1
-            of_row[row] = latest_visit[server]
-            last_seen[of_row[row]] = rows.time[row]
+            sequence[place] = latest_visit[server]
+            last_seen[sequence[place]] = when[place]
         offsets[player + 1] = count
-    return offsets, players[:count], servers[:count], arrival[:count], last_seen[:count], of_row
+    return offsets, players[:count], servers[:count], arrival[:count], last_seen[:count], sequence

@@ -12,8 +12,7 @@ from gamepay_cli.mobility.history import Flags, Floats, Longs
 
 UNITS = (32, 8)
 LEARNING_RATE = 0.001
-EPOCHS = 40
-MAX_STEPS = 1000
+STEPS_PER_ROUND, MAX_ROUNDS, PATIENCE = 50, 24, 3
 # Paths are packed end to end into lanes, so that one compiled step serves paths of any length.
 LANE_LENGTH = 32
 LANES_PER_BATCH = 8
@@ -50,17 +49,16 @@ class PaceLstm(eqx.Module):  # type: ignore[misc]
         return jax.lax.scan(advance, blank, (lane, goes_on))[1]
 
 
-def late_chances(matrix: Floats, is_late: Flags, paths: Longs, is_test: Flags, seed: int) -> Floats:
-    """Learn from the training paths, and give the chances for the moves on the tested ones."""
-    is_training = ~is_test
+def late_chances(
+    matrix: Floats, is_late: Flags, paths: Longs, sides: tuple[Flags, Flags, Flags], seed: int
+) -> Floats:
+    """The chances for the last of three sets of paths: to learn from, to stop by, and to test."""
     logged = np.sign(matrix) * np.log1p(np.abs(matrix))
-    scale = logged[is_training].std(axis=0)
-    scaled = (logged - logged[is_training].mean(axis=0)) / np.where(scale > 1e-9, scale, np.inf)
-    table = np.column_stack([scaled, is_late])
-    model = _trained(_packed(table[is_training], paths[is_training])[0], seed)
-    lanes, slots = _packed(table[is_test], paths[is_test])
-    batches = np.split(lanes, len(lanes) // LANES_PER_BATCH)
-    chances = np.concatenate([_chances(model, batch) for batch in batches])
+    mean, scale = logged[sides[0]].mean(axis=0), logged[sides[0]].std(axis=0)
+    table = np.column_stack([(logged - mean) / np.where(scale > 1e-9, scale, np.inf), is_late])
+    (learned, _), (checked, _), (tested, slots) = (_packed(table[s], paths[s]) for s in sides)
+    model = _trained(learned, checked if len(checked) else learned, seed)
+    chances = np.concatenate([_chances(model, batch) for batch in _batches(tested)])
     return chances.ravel()[slots].astype(np.float64)
 
 
@@ -83,13 +81,24 @@ def _packed(table: Floats, paths: Longs) -> tuple[Any, Longs]:
     return lanes.reshape(-1, LANE_LENGTH, lanes.shape[1]), slots
 
 
-def _trained(lanes: Any, seed: int) -> Any:
-    model, state = _untrained(lanes.shape[2] - 3, jax.random.key(seed))
-    random = np.random.default_rng(seed)
-    order = np.concatenate([random.permutation(len(lanes)) for _ in range(EPOCHS)])
-    for batch in order.reshape(-1, LANES_PER_BATCH)[:MAX_STEPS]:
-        model, state = _step(model, state, lanes[batch])
-    return model
+def _batches(lanes: Any) -> Any:
+    return lanes.reshape(-1, LANES_PER_BATCH, *lanes.shape[1:])
+
+
+def _trained(learned: Any, checked: Any, seed: int) -> Any:
+    """The model of the round with the least loss on `checked`."""
+    model, state = _untrained(learned.shape[2] - 3, jax.random.key(seed))
+    random, best, losses = np.random.default_rng(seed), model, []
+    for _ in range(MAX_ROUNDS):
+        for batch in random.integers(len(learned), size=(STEPS_PER_ROUND, LANES_PER_BATCH)):
+            model, state = _step(model, state, learned[batch])
+        losses.append(sum(float(_checked_loss(model, batch)) for batch in _batches(checked)))
+        rounds_since_best = len(losses) - 1 - np.argmin(losses)
+        if rounds_since_best == 0:
+            best = model
+        elif rounds_since_best == PATIENCE:
+            break
+    return best
 
 
 def _log_odds(model: Any, lanes: Any) -> Any:
@@ -113,4 +122,5 @@ def _descend(model: Any, state: Any, lanes: Any) -> tuple[Any, Any]:
 
 _untrained = jax.jit(_start, static_argnums=0)
 _step = jax.jit(_descend)
+_checked_loss = jax.jit(_loss)
 _chances = jax.jit(lambda model, lanes: jax.nn.sigmoid(_log_odds(model, lanes)))

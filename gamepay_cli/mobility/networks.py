@@ -8,7 +8,7 @@ import polars as pl
 
 from gamepay_cli.graph.build import from_edges
 from gamepay_cli.graph.components import connected_components
-from gamepay_cli.mobility.follows import Follows
+from gamepay_cli.mobility.follows import Follows, named_edges
 from gamepay_cli.mobility.history import Codes, History, as_times, grouped
 from gamepay_cli.mobility.overview import spread
 
@@ -64,20 +64,13 @@ def find_networks(history: History, follows: Follows) -> Networks:
 
 def edge_table(networks: Networks, settled: int) -> pl.DataFrame:
     """The edges by server, follower and leader. Arrivals before `settled` may be old regulars."""
-    history, follows, visits = networks.history, networks.follows, networks.history.visits
-    order = grouped(visits.server[follows.follower], history.server_count)[1]
-    follower, leader = follows.follower[order], follows.leader[order]
-    return pl.DataFrame(
-        {
-            "server_id": history.server_ids.gather(visits.server[follower]),
-            "follower_id": history.player_ids.gather(visits.player[follower]),
-            "leader_id": history.player_ids.gather(visits.player[leader]),
-            "weight": follows.weight[order],
-            "follower_arrival": as_times(visits.arrival[follower]),
-            "leader_arrival": as_times(visits.arrival[leader]),
-            "network": networks.of_visit[follower],
-            "in_first_days": visits.arrival[leader] < settled,
-        }
+    history, found, visits = networks.history, networks.follows, networks.history.visits
+    order = np.argsort(found.follower.astype(np.int64) << 32 | found.leader)
+    order = order[grouped(visits.server[found.follower][order], history.server_count)[1]]
+    follower, leader = found.follower[order], found.leader[order]
+    ordered = Follows(follower, leader, found.weight[order], found.arrived_together)
+    return named_edges(history, ordered).with_columns(
+        network=networks.of_visit[follower], in_first_days=visits.arrival[leader] < settled
     )
 
 

@@ -72,11 +72,10 @@ def path_table(paths: Paths, networks: Networks) -> pl.DataFrame:
 
 @kernel
 def _parents(follower: Codes, leader: Codes, weight: Codes, arrival: Longs) -> tuple[Codes, Codes]:
-    """Relies on a follower's leaders coming in order of id."""
     parent, best = np.full(len(arrival), NO_PARENT, np.int32), np.zeros(len(arrival), np.int32)
     for edge, u in enumerate(follower):
-        v = leader[edge]
-        if weight[edge] > best[u] or (weight[edge] == best[u] and arrival[v] > arrival[parent[u]]):
+        v, held = leader[edge], parent[u]
+        if (weight[edge], arrival[v], -v) > (best[u], arrival[held], -held):
             parent[u], best[u] = v, weight[edge]
     return parent, best
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gamepay_cli.jit import kernel
 from gamepay_cli.mobility.history import NO_SERVER, Codes, Floats, Rows, Visits
-from gamepay_cli.mobility.situation import Routes, Situation
+from gamepay_cli.mobility.situation import FLOWS, Routes, Situation
 
 TOP = 3
 TIES = ("all", "recent", "close")
@@ -15,7 +15,7 @@ TIES = ("all", "recent", "close")
 PRESENCES = ("now", "lately", "arrived")
 """How a co-player counts for a server: it is their latest; by when last seen; by when arrived."""
 SHARES = tuple(f"{tie}_coplayers_{presence}" for tie in TIES for presence in PRESENCES)
-SIGNALS = (*SHARES, "flow", *(f"{name}_squared" for name in SHARES))
+SIGNALS = (*SHARES, *FLOWS, *(f"{name}_squared" for name in SHARES))
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _signals(
 ) -> tuple[Codes, Codes, Floats]:
     """Work grows with a player's contacts and their co-players' visits, not with the servers."""
     server_count, flow = len(routes.offsets) - 1, len(SHARES)
-    ties, sums = np.zeros(len(lookups.home)), np.zeros((server_count, flow + 1))
+    ties, sums = np.zeros(len(lookups.home)), np.zeros((server_count, flow + len(FLOWS)))
     visited_by, listed_for = np.full(server_count, -1), np.full(server_count, -1)
     places, servers, values = [np.int32(0)] * 0, [np.int32(0)] * 0, [0.0] * 0
     for place, u in enumerate(players):
@@ -81,7 +81,7 @@ def _signals(
             for route in range(
                 routes.offsets[lookups.home[u]], routes.offsets[lookups.home[u] + 1]
             ):
-                sums[routes.destination[route], flow] = routes.rate[route]
+                sums[routes.destination[route], flow:] = routes.shares[route]
                 found.append(routes.destination[route])
         for order in lookups.fallbacks:
             found.extend(order[: TOP + visits.offsets[u + 1] - visits.offsets[u]])
@@ -91,7 +91,7 @@ def _signals(
                 servers.append(server)
                 values.extend(sums[server])
             listed_for[server], sums[server] = u, 0
-    return np.array(places), np.array(servers), np.array(values).reshape(-1, flow + 1)
+    return np.array(places), np.array(servers), np.array(values).reshape(-1, flow + len(FLOWS))
 
 
 @kernel

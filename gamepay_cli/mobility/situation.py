@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from gamepay_cli.graph.csr import offsets_of
 from gamepay_cli.mobility.flows import moves
@@ -14,7 +13,12 @@ POPULARITY = ("players", "latest_players", "arrivals", "latest_arrivals", "newco
 """Counts per server. "Latest" is the last quarter of a horizon; arrivals are per horizon."""
 TRAITS = ("matches", "days_away", "recent_arrivals", "servers", "days_known")
 """What sets how often a player moves at all."""
-_DESTINATIONS = 20
+FLOWS = ("recent_flow", "lasting_flow", "trending_flow")
+"""A route's share of the moves from its origin: with a short memory, with a long one, and with the
+long one scaled by how the destination's inflow has changed of late."""
+_DESTINATIONS = 30
+_DOUBT = 5
+"""Moves added to each denominator, so that a lone move is not a share of 100%."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,11 @@ class Timing:
 
 
 class Routes(NamedTuple):
-    """For each server, its commonest next servers, with recent arrivals there per own player."""
+    """For each server, its commonest next servers, with a column of `shares` for each of FLOWS."""
 
     offsets: Longs
     destination: Codes
-    rate: Floats
+    shares: Floats
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def situation_at(history: History, cutoff: int, timing: Timing) -> Situation:
     home[owners] = visits.server[is_latest[firsts]]
     popularity = _popularity(past, cutoff, timing)
     traits = _traits(past, cutoff, timing, active, matches[active])
-    routes = _routes(past, cutoff, timing, popularity[:, POPULARITY.index("players")])
+    routes = _routes(past, cutoff, timing)
     return Situation(past, cutoff, timing, active, traits, home, popularity, routes)
 
 
@@ -114,20 +118,24 @@ def _traits(past: History, cutoff: int, timing: Timing, active: Codes, matches: 
         "servers": np.diff(visits.offsets)[active],
         "days_known": np.minimum(cutoff - first, timing.horizon) / DAY,
     }
-    return np.log1p(np.column_stack([columns[name] for name in TRAITS]))
+    return np.log1p(np.column_stack([columns[name] for name in TRAITS]), dtype=np.float64)
 
 
-def _routes(past: History, cutoff: int, timing: Timing, players: Floats) -> Routes:
-    since = max(cutoff - timing.window, timing.start)
-    routes = (
-        moves(past)
-        .filter("is_arrival", pl.col("time") >= since)
-        .group_by("origin", "destination")
-        .len()
-        .sort("origin", -pl.col("len").cast(pl.Int64), "destination")
-        .filter(pl.int_range(pl.len()).over("origin") < _DESTINATIONS)
+def _routes(past: History, cutoff: int, timing: Timing) -> Routes:
+    traffic, count = moves(past), past.server_count
+    ends = traffic["origin"].to_numpy().astype(np.int64) << 32 | traffic["destination"].to_numpy()
+    pairs, route = np.unique(ends, return_inverse=True)
+    origin, destination = pairs >> 32, pairs.astype(np.int32)
+    age = cutoff - traffic["time"].to_numpy()
+    recent, lasting = (
+        np.bincount(route, np.exp2(-age / half_life), len(pairs))
+        for half_life in (timing.horizon / 2, 2 * timing.window)
     )
-    origin = routes["origin"].to_numpy()
-    rate = routes["len"].to_numpy() / (players[origin] + 1) * (timing.horizon / (cutoff - since))
-    offsets = offsets_of(np.bincount(origin, minlength=past.server_count))
-    return Routes(offsets, routes["destination"].to_numpy(writable=True), rate)
+    inflow_now, inflow = (np.bincount(destination, x, count) for x in (recent, lasting))
+    trending = lasting * (inflow_now / (inflow + _DOUBT))[destination]
+    flows = recent, lasting, trending
+    shares = np.column_stack([x / (np.bincount(origin, x, count)[origin] + _DOUBT) for x in flows])
+    order = np.lexsort((-shares.sum(axis=1), origin))
+    kept = order[np.arange(len(origin)) - np.searchsorted(origin, origin) < _DESTINATIONS]
+    offsets = offsets_of(np.bincount(origin[kept], minlength=count))
+    return Routes(offsets, destination[kept], shares[kept])

@@ -1,0 +1,198 @@
+import json
+import sys
+from pathlib import Path
+
+import igraph
+import polars as pl
+import pytest
+
+from gamepay_cli.mobility import classify
+from gamepay_cli.mobility.request import TASKS
+from gamepay_cli.stages import mobility
+from gamepay_cli.workspace.workspace import Workspace
+from tests.mobility import games
+
+FOLDER = Path("gamepay-workspace/mobility")
+
+
+def stored(name, folder=FOLDER):
+    return pl.read_parquet(folder / f"{name}.parquet")
+
+
+def states():
+    return {task: s.status for task, s in mobility.states(Workspace("gamepay-workspace")).items()}
+
+
+@pytest.fixture
+def load(gamepay):
+    def ingest(rows, *flags, name="matches.csv", **columns):
+        games.matches_of(rows).with_columns(**columns).write_csv(name)
+        gamepay("ingest", name, "--table", "matches", *flags)
+
+    return ingest
+
+
+@pytest.fixture
+def quick_models(monkeypatch):
+    """Small forests, and no `lstm` extra."""
+    monkeypatch.setattr(classify, "TREES", 4)
+    monkeypatch.setitem(sys.modules, "equinox", None)
+
+
+@pytest.fixture
+def tiny(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input")
+
+
+def test_tiny_game_gives_its_edges_and_says_what_it_skipped(gamepay, tiny, tiny_game):
+    shown = gamepay("mobility")
+    expected = pl.read_csv(tiny_game / "expected/follows.csv", infer_schema=False)
+    assert stored("follows")[expected.columns].cast(pl.String).equals(expected)
+    assert "Growth: skipped, because" in shown.out
+    assert max(len(line) for line in shown.out.splitlines() if "/" not in line) <= 80
+    assert not any("765611" in manifest.read_text() for manifest in FOLDER.glob("*.json"))
+    assert not Path("gamepay-workspace/settings.json").exists()
+
+
+def test_next_servers_are_new_and_for_active_players(gamepay, tiny):
+    gamepay(
+        "mobility", "--task", "forecast", "--as-of", "2025-03-01", "--window", 8, "--horizon", 7
+    )
+    picks = stored("next_servers")
+    assert picks.columns == ["player_id", "server_id", "rank", "probability"]
+    assert sorted(picks.select("player_id", "server_id", "rank").rows()) == [
+        ("7", "us-1", 1),
+        ("76561198000000001", "eu-2", 1),
+        ("76561198000000002", "eu-2", 1),
+        ("bo", "us-1", 1),
+        ("fay", "eu-2", 1),
+    ]
+    assert picks["probability"].is_between(0, 1, "none").all()
+
+
+def test_a_second_run_is_fresh_and_settings_renew_only_their_parts(gamepay, tiny):
+    def built(*flags):
+        result = gamepay("mobility", "--json", *flags).json
+        return [task for task in TASKS if not result[task]["fresh"]]
+
+    assert built() == list(TASKS)
+    assert built() == []
+    assert built("--horizon", 7) == ["forecast"]
+    (FOLDER / "leaders.parquet").write_text("cut off")
+    (FOLDER / "growth.json").write_text("{")
+    assert [task for task, state in states().items() if state == "damaged"] == ["growth", "flows"]
+    assert built("--horizon", 7) == ["growth", "flows"]
+
+
+def test_parts_from_other_matches_do_not_stay_beside_new_ones(gamepay, tiny, load):
+    gamepay("mobility")
+    load(games.lobbies(("eu-1", 60, "ann")))
+    assert states() == dict.fromkeys(TASKS, "stale")
+    assert "Removed" in gamepay("mobility", "--task", "flows").message
+    assert states() == {"flows": "fresh"}
+    gamepay("mobility", "--task", "follows", "--as-of", "2025-03-01")
+    assert states() == {"follows": "fresh"}
+    assert not (FOLDER / "leaders.parquet").exists()
+
+
+def test_as_of_sees_neither_later_rows_nor_their_order(gamepay, load, quick_models):
+    rows = games.random_rows(0, players=80, servers=6, count=900, days=60)
+    friends = pl.DataFrame(
+        {"player_id": ["p01", "p02"], "friend_id": "p03", "time": ["2025-01-07", "2025-02-20"]}
+    )
+    for folder, kept, known in ("all", rows, 2), ("cut", [r for r in rows[::-1] if r[3] < 45], 1):
+        load(kept, "-w", folder)
+        friends[:known].write_csv("friends.csv")
+        gamepay("ingest", "friends.csv", "--table", "friends", "-w", folder)
+        gamepay("mobility", "--as-of", "2025-02-20", "--sample", 100, "-w", folder)
+    for file in sorted(Path("all/mobility").iterdir()):
+        twin = Path("cut/mobility", file.name)
+        if file.suffix == ".json":
+            assert (
+                json.loads(file.read_text())["summary"] == json.loads(twin.read_text())["summary"]
+            )
+        else:
+            assert pl.read_parquet(file).equals(pl.read_parquet(twin)), file
+
+
+def test_no_server_id_says_how_to_map_one(gamepay, load):
+    assert "holds no matches" in gamepay("mobility", code=3).message
+    load(games.lobbies(("a", 0, "u v")), server_id=None)
+    assert "--map server_id=COLUMN" in gamepay("mobility", code=3).message
+
+
+def test_only_bots_is_an_error(gamepay, load):
+    load(games.lobbies(("a", 0, "u v")), is_bot=True)
+    assert "bot or a spectator" in gamepay("mobility", code=3).message
+
+
+@pytest.mark.parametrize(
+    ("second", "reason"), [("a", "one server"), ("b", "nobody reached a server after")]
+)
+def test_nothing_to_follow_gives_empty_tables_and_the_reason(gamepay, load, second, reason):
+    load(games.lobbies(("a", 0, "u v"), (second, 1, "u v")))
+    assert reason in " ".join(gamepay("mobility").out.split())
+    for name in "follows", "follow_networks", "paths", "leaders", "next_servers":
+        assert stored(name).is_empty()
+    assert stored("follows").schema["follower_id"] == pl.String
+    gamepay("mobility", "--failover", "a")
+    assert reason in gamepay("mobility", "--graphml", "x.graphml", code=3).message
+
+
+def test_a_short_log_ranks_without_probabilities_and_names_a_horizon(gamepay, load):
+    load(games.lobbies(("a", 0, "u v"), ("c", 3, "x y"), ("b", 9, "v")))
+    assert "--horizon 4" in gamepay("mobility", "--task", "forecast").message
+    assert stored("next_servers").row(0) == ("u", "b", 1, None)
+    assert gamepay("mobility", "--task", "forecast", "--horizon", 4, "--json").json["forecast"][
+        "backtest"
+    ]
+
+
+def test_what_is_left_out_is_reported(gamepay, load):
+    load(games.lobbies(("a", 0, "u v w"), (None, 0, "u v"), ("b", 1, "v"), ("b", 2, "u w")))
+    done = gamepay("mobility", "--task", "follows", "--max-group-size", 2)
+    assert "more than 2 players (3 rows)" in done.message
+    assert "2 rows have no server_id" in done.message
+    assert stored("follows")[:, :4].rows() == [("b", "u", "v", 1)]
+
+
+def test_without_the_extra_the_forest_runs_and_the_install_is_named(gamepay, load, quick_models):
+    load(games.random_rows(0, players=60, count=500, days=40))
+    done = gamepay("mobility", "--task", "pace", "--split", "paper", "--json")
+    assert [score["model"] for score in done.json["pace"]["scores"]] == ["majority", "forest"]
+    assert 'pip install ".[lstm]"' in done.message
+    assert "--split paper tests on servers" in done.message
+
+
+def test_graphml_keeps_names_as_text(gamepay, load):
+    odd = '<b>&"é'
+    rows = games.lobbies(("a", 0, "007 <v>&\x07"), (odd, 1, "<v>&\x07"), (odd, 2, "007"))
+    load(rows)
+    gamepay("mobility", "--graphml", "net.graphml", "--server", odd)
+    graph = igraph.Graph.Read_GraphML("net.graphml")
+    assert (graph["server_id"], graph.vs["name"]) == (odd, ["007", "<v>&\ufffd"])
+    assert (graph.is_directed(), graph.get_edgelist(), graph.es["weight"]) == (True, [(0, 1)], [1])
+    gamepay("mobility", "--graphml", "other.graphml", "--network", 1, code=2)
+    gamepay("mobility", "--network", 0, code=2)
+    assert not Path("other.graphml").exists()
+
+
+def test_failover_is_labelled_a_scenario(gamepay, tiny):
+    assert "scenario" in gamepay("mobility", "--failover", "eu-1").out
+    assert stored("failover")["share"].sum() == pytest.approx(1)
+    assert "'eu-2'" in gamepay("mobility", "--failover", "eu2", code=2).message
+
+
+def test_cutoffs_and_settings_outside_the_data(gamepay, tiny):
+    assert "first is on 2025-01-30" in gamepay("mobility", "--as-of", "2020-01-01", code=3).message
+    assert "--window must be" in gamepay("mobility", "--window", 0, code=2).message
+    for late in "2025-04-20", "9999-12-31":
+        assert (
+            "nobody played"
+            in gamepay("mobility", "--as-of", late, "--json").json["forecast"]["skipped"]
+        )
+
+
+def test_real_lineups(gamepay, real_data):
+    gamepay("ingest", real_data / "cs2_lineups.csv.gz", "--table", "matches")
+    assert gamepay("mobility", "--task", "follows", "--json").json["follows"]["edges"] == 1306

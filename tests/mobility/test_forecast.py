@@ -1,0 +1,162 @@
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.optimize import approx_fprime
+
+from gamepay_cli.mobility import arrivals, forecast, next_server, ranking
+from gamepay_cli.mobility.failover import failover_table
+from gamepay_cli.mobility.history import DAY, history_of
+from gamepay_cli.mobility.outcome import outcome_of
+from gamepay_cli.mobility.signals import SIGNALS, SignalSource
+from gamepay_cli.mobility.situation import POPULARITY, TRAITS, Timing, situation_at
+from gamepay_cli.simulator.config import GameConfig
+from gamepay_cli.simulator.game import simulate_tables
+from tests.mobility import games
+
+WEEKLY = Timing(games.at(0), games.at(2), 8 * DAY, 4 * DAY)
+USUAL = Timing(games.at(0), games.at(7), 28 * DAY, 14 * DAY)
+
+
+def situation_of(rows, day):
+    return situation_at(history_of(games.matches_of(rows), 200), games.at(day), WEEKLY)
+
+
+def some_model(seed):
+    random = np.random.default_rng(seed)
+    weights = random.random(len(SIGNALS) + len(POPULARITY)) / 10
+    return next_server.NextServerModel(weights, *random.normal(size=(2, len(TRAITS))) / 4)
+
+
+def dense_rates(situation, model):
+    """Every active player's rate for every server; NaN where they have been."""
+    signals, visits = SignalSource(situation, []).of(situation.active), situation.history.visits
+    rates = np.tile(model.attraction(situation), (situation.history.player_count, 1))
+    rates[situation.active[signals.place], signals.server] += model.pull(signals)
+    rates[visits.player, visits.server] = rates[:, ~situation.is_known] = np.nan
+    return rates[situation.active] * model.restlessness(situation.traits)[:, None]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_signals_agree_with_their_definitions(seed):
+    rows = [(*row[:3], row[3] + n / 1024) for n, row in enumerate(games.random_rows(seed, 20, 8))]
+    situation, past = situation_of(rows, 10), [row for row in rows if row[3] < 10]
+    players, servers = situation.history.player_ids, situation.history.server_ids
+    arrived, contacts = games.slow_arrivals(past), games.slow_contacts(past)
+    joined = {row[:3]: row[3] for row in sorted(past, key=lambda row: -row[3]) if row[0]}
+    seen = {(key[2], key[0]): day for key, day in sorted(joined.items(), key=lambda item: item[1])}
+    home = dict(sorted(seen, key=seen.get))
+    expected = defaultdict(lambda: np.zeros(9))
+    for u in players.gather(situation.active):
+        ties = {v: sum(2 ** ((day - 10) / 4) for day in contacts[u, v]) for v in players}
+        totals = np.sum([[tie > 0, tie, tie**2] for tie in ties.values()], axis=0)
+        for (v, server), day in arrived.items():
+            if ties[v] and (u, server) not in arrived:
+                lately, newly = (
+                    2 ** ((seen[v, server] - 10) / 2),
+                    2 ** ((day - 10) / 2) * (day >= 2),
+                )
+                shares = np.array([1, ties[v], ties[v] ** 2]) / totals
+                expected[u, server] += np.outer(shares, [home[v] == server, lately, newly]).ravel()
+
+    signals = SignalSource(situation, []).of(situation.active)
+    keys = zip(
+        players.gather(situation.active[signals.place]), servers.gather(signals.server), strict=True
+    )
+    found = {key: row[:9] for key, row in zip(keys, signals.values, strict=True) if row[:9].any()}
+    assert found.keys() == expected.keys() != set()
+    assert all(np.allclose(found[key], expected[key]) for key in expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ranking_equals_scoring_every_server(seed, monkeypatch):
+    monkeypatch.setattr(ranking, "_BLOCK", 16)
+    situation, model = situation_of(games.random_rows(seed, 60, 25, 400), 10), some_model(seed)
+    ranked, rates = ranking.rank_servers(situation, model), dense_rates(situation, model)
+    best = -np.sort(-rates, axis=1)[:, :3]
+    assert np.allclose(np.take_along_axis(rates, ranked.picks["model"], 1), best)
+    assert np.allclose(ranked.chances, 1 - np.exp(-best))
+    assert ranked.movers == pytest.approx(np.nansum(1 - np.exp(-rates), axis=0), rel=0.03)
+    sizes = situation.count("players") + 0 * rates
+    assert (np.take_along_axis(sizes, ranked.picks["busiest"], 1) == -np.sort(-sizes)[:, :3]).all()
+
+
+def test_the_loss_is_the_likelihood_of_all_pairs_and_has_the_right_gradient():
+    rows, model = games.random_rows(0, 60, 25, 400), some_model(0)
+    history, situation = history_of(games.matches_of(rows), 200), situation_of(rows, 8)
+    model.usual_traits[:] = 0
+    outcome, rates = outcome_of(history, situation), dense_rates(situation, model)
+    moved = rates[np.searchsorted(situation.active, outcome.player), outcome.server]
+    likelihood = np.nansum(np.log(1 - np.exp(-moved)) + moved) - np.nansum(rates)
+    prior = 0.1 * (model.weights - np.log(model.weights)).sum() + (model.slopes**2).sum() / 2
+    lesson = next_server.lesson_of(situation, outcome, 0)
+    point = np.append(np.log(model.weights), model.slopes)
+    loss, gradient = next_server._loss(point, lesson)
+    assert loss == pytest.approx(prior - likelihood)
+    slow = approx_fprime(point, lambda x: next_server._loss(x, lesson)[0])
+    assert gradient == pytest.approx(slow, abs=1e-3)
+
+
+@pytest.fixture(scope="module")
+def game():
+    config = GameConfig(players=4000, servers=40, seed=7)
+    return games.stored("matches", simulate_tables(config)["matches"])
+
+
+def tables_of(matches, day):
+    latest, backtest = forecast.forecast_at(history_of(matches, 200), games.at(day), USUAL, 0)
+    return forecast.next_server_table(latest), forecast.arrival_table(latest), backtest
+
+
+def test_model_beats_the_rules_and_its_probabilities_add_up(game):
+    backtest = tables_of(game, 84)[2]
+    model, *rules = backtest["hits"].values()
+    assert model >= 1.2 * max(rules)
+    assert backtest["picks_expected"] == pytest.approx(backtest["picks_right"], rel=0.25)
+    assert backtest["coverage"] >= 0.8
+
+
+def test_later_rows_and_their_order_change_nothing(game):
+    early = game.filter(pl.col("time").dt.epoch("us") < games.at(56)).sample(
+        fraction=1, shuffle=True, seed=1
+    )
+    whole, cut = tables_of(game, 56), tables_of(early, 56)
+    assert early["server_id"].n_unique() < game["server_id"].n_unique()
+    assert whole[0].equals(cut[0])
+    assert whole[1].equals(cut[1])
+
+
+def test_the_backtest_is_the_forecast_of_a_horizon_ago(game):
+    history, backtest = history_of(game, 200), tables_of(game, 56)[2]
+    earlier = forecast.forecast_at(history, games.at(42), USUAL, 0)[0]
+    assert forecast.judge(earlier, outcome_of(history, earlier.situation)) == backtest
+
+
+@pytest.mark.parametrize("error", [0.05, 0.6])
+def test_intervals_learn_their_width_from_past_errors(error):
+    random = np.random.default_rng(0)
+    means = np.exp(random.uniform(3, 6, 600))
+    past, coming = random.poisson(means * random.gamma(error**-2, error**2, (2, 600)))
+    low, high = arrivals.interval(means, [(means, past)])
+    assert np.mean((low <= coming) & (coming <= high)) == pytest.approx(0.9, abs=0.04)
+
+
+def test_outsiders_are_put_down_to_the_count_that_explains_them():
+    counts = np.random.default_rng(0).gamma(1, 50, (200, 3))
+    weights = arrivals.outsider_weights([counts], [np.round(2 * counts[:, 1])])
+    assert weights == pytest.approx([0, 2, 0], abs=0.02)
+
+
+def test_failover_shares_out_every_player_by_their_chances():
+    rows = games.lobbies(
+        ("a", 3, "u v"), ("a", 4, "u"), ("b", 5, "u"), ("c", 6, "v w"), ("d", 6, "w")
+    )
+    situation, model = situation_of(rows, 10), some_model(0)
+    chances = np.nan_to_num(1 - np.exp(-dense_rates(situation, model)[:2]))
+    chances[0, 1] = chances[1, 2] = 1 - np.exp(-1 / 2)
+    shares = (chances / chances.sum(axis=1, keepdims=True))[:, 1:]
+    table = failover_table(situation, model, 0).sort("server_id")
+    assert table["server_id"].to_list() == ["b", "c", "d"]
+    assert (table["players"].sum(), table["matches"].sum()) == pytest.approx((2, 3))
+    assert table["players"].to_numpy() == pytest.approx(shares.sum(axis=0), abs=0.03)
