@@ -63,9 +63,9 @@ def _read_regular(block: bytes, before: int, header: Header) -> Batch | None:
         return None
     if rows.height != count(block, b"\n") + is_unfinished:
         return None
-    rows.columns = list(header.names)
     if rows.to_series(-1).eq(header.names[-1]).any():
         return None
+    rows.columns = list(header.names)
     return Batch(rows, numbered(before + 1, rows.height), before + rows.height, (), is_unfinished)
 
 

@@ -12,10 +12,17 @@ from gamepay_cli.readers import limits
 from gamepay_cli.readers.batch import Batch, UnreadableError, Wanted, check_width, too_deep
 from gamepay_cli.readers.streams import Stream, decoded, too_long
 
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _BETWEEN = re.compile(r"[\s,]*")
 _BROKEN = "not valid JSON. Mend it, or export it again if the file is cut off"
 _WRAPPED = re.compile(r'\s*\{\s*"(?:data|rows|records|results|items|\w+s)"\s*:\s*(?=\[\s*\{)')
+
+
+def _plain_float(text: str) -> str:
+    """A JSON number's point is a decimal point, so keep 1.234 from looking like thousands."""
+    return f"{text}0" if text[-4:-3] == "." and text[-3:].isdigit() else text
+
+
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=_plain_float, parse_constant=str)
 
 
 class _Rows:

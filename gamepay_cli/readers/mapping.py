@@ -66,7 +66,7 @@ class Target:
                     found[name] = (_only(name, fitting),)
         if self.schema.keeps_attributes:
             for column in self.unused(columns, found):
-                name = column.lower()
+                name = column.strip().lower()
                 if name not in (*self.schema.fields, *self.source.map, *self.source.set):
                     found[name] = (_only(name, [column, *found.get(name, ())]),)
         return found
@@ -154,7 +154,7 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(shortened(name) for name in names[:most] if name)
+    shown = ", ".join(shortened(name) for name in names[:most] if name) or "none"
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 

@@ -1,5 +1,6 @@
 """A piece of a file that can be read on its own, and how it becomes clean rows."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -93,10 +94,16 @@ class Reading:
     def _batches(self) -> Iterator[Batch]:
         for batch in _read(self._partition):
             self.lines = batch.last_line
+            batch.rows.columns = [_literal(name) for name in batch.rows.columns]
             if batch.is_unfinished:
                 warning = "its last line has no line end. Check that the file was not cut off."
                 self.findings.warnings[warning] = None
             yield batch
+
+
+def _literal(name: str) -> str:
+    """A column's name, in brackets if polars would take it for a pattern."""
+    return f"({name})" if re.fullmatch(r"\s*(\*|\^.*\$)\s*", name) else name
 
 
 def _read(partition: Partition) -> Iterator[Batch]:

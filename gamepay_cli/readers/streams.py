@@ -66,12 +66,13 @@ class Stream:
         """
         with self.open_text() if self.is_recoded else self.open() as handle:
             before = _go_to_start(handle, span.start if span else 0, skip)
+            previous = b""
             for block in _span_of_lines(handle, span) if span else _runs_of_lines(handle):
+                before, previous = before + count(previous, b"\n"), block
                 _check_line_length(block, before)
                 if not before and not (span and span.start):
                     block = block.removeprefix(codecs.BOM_UTF8)
                 yield before, block
-                before += count(block, b"\n")
 
     def head(self) -> bytes:
         """The first lines. The last may be cut short if it is over the limit."""

@@ -14,6 +14,7 @@ NO_VALUE = (*NULLS, "nan", "NAN", "Null", "None", "none", "NaT", "n/a", "na", "n
 _TRUE = ["true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0", "falsch", "faux"]
 _FLOAT = r"^-?[0-9]+(?:[.,]0+|(?:[.,][0-9]+)?[eE]\+[0-9]+|[.,][0-9]+[eE][0-9]+)$"
+_UUID = "^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 _ROUNDED = (
     "is an id that was saved as a floating-point number and has lost digits. "
     "Export the column again as text"
@@ -22,6 +23,8 @@ _ROUNDED = (
 
 def as_text(values: pl.Series, nulls: Sequence[str] = ()) -> pl.Series:
     """Trimmed text, null where there is none."""
+    if isinstance(values.dtype, pl.BaseExtension):
+        values = values.ext.storage()
     if values.dtype == pl.Binary:
         values = _from_bytes(values)
     elif values.dtype.is_float():
@@ -45,6 +48,8 @@ def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
     text = as_text(cells.values, nulls)
     if cells.values.dtype.is_integer():
         return text
+    if cells.values.dtype.is_decimal():
+        return text.str.replace(r"\.0+$", "")
     is_float = text.str.contains(_FLOAT).fill_null(False)
     if cells.values.dtype.is_float():
         number = cells.values.fill_nan(None)
@@ -73,7 +78,11 @@ def _is_exact(text: pl.Series, number: pl.Series) -> pl.Series:
 
 
 def _from_bytes(values: pl.Series) -> pl.Series:
+    """UUIDs in their usual spelling, and other bytes as the text they are, or else in hex."""
+    digits = values.bin.encode("hex")
+    if digits.str.contains(_UUID).all() and digits.str.contains("^(..)*[0189a-f]").any():
+        return digits.str.replace(_UUID, "${1}-${2}-${3}-${4}-${5}")
     try:
         return values.cast(pl.String)
     except pl.exceptions.PolarsError:
-        return values.bin.encode("hex")
+        return digits

@@ -14,7 +14,7 @@ from gamepay_cli.readers.written_dates import parse_written
 from gamepay_cli.schemas import TIME
 
 _LOCAL = pl.Datetime("us")
-_EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
+_EARLIEST, _LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-]\d\d(?::?\d\d)?)?)?")
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d)(Z|[+-]\d{4})?)?$"
 _UNITS = {"unix": 10**6, "unix-ms": 10**3, "unix-us": 1, "excel": 86_400 * 10**6}

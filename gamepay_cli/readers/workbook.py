@@ -4,6 +4,7 @@ import io
 import logging
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -31,9 +32,7 @@ def read_workbook(stream: Stream, target: Target) -> Iterator[Batch]:
         sheet, top = _choose_sheet(book, target)
         index = header_row(top, target)
         above = 0 if index is None else index + 1
-        rows = book.load_sheet(
-            sheet, header_row=None, skip_rows=above, schema_sample_rows=None
-        ).to_polars()
+        rows = _cells(book, sheet, above)
     except (fastexcel.FastExcelError, zipfile.BadZipFile):
         raise UnreadableError(
             "it is not a whole xlsx workbook. Save it again or, if it is a zip file, unpack it."
@@ -43,7 +42,7 @@ def read_workbook(stream: Stream, target: Target) -> Iterator[Batch]:
         rows = pl.DataFrame(schema=dict.fromkeys(names, pl.String))
     if len(names) != rows.width:
         raise UnreadableError(f"--columns names {len(names)} columns of {rows.width}.")
-    rows = pl.DataFrame(dict(zip(names, map(_as_shown, rows), strict=True)))
+    rows.columns = names
     yield Batch(rows, numbered(above + 1, rows.height), above + rows.height)
 
 
@@ -74,8 +73,16 @@ def _top_rows(book: Any, name: str) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in sheet.to_polars().rows()]
 
 
-def _as_shown(column: pl.Series) -> pl.Series:
-    """Long numbers in the notation that marks them as rounded, which a spreadsheet's are."""
-    if column.dtype.is_float() and (column.abs() >= 10**_SPREADSHEET_DIGITS).any():
-        return pl.Series([None if value is None else f"{value:.15G}" for value in column])
-    return column
+def _cells(book: Any, name: str, above: int) -> pl.DataFrame:
+    """The rows below the header. Long numbers are in the notation that marks them as rounded."""
+    load = partial(book.load_sheet, name, header_row=None, skip_rows=above, schema_sample_rows=None)
+    rows: pl.DataFrame = load().to_polars()
+    for column in rows.select(pl.col(pl.String, pl.Float64)):
+        numbers = column.cast(pl.Float64, strict=False)
+        is_long = (numbers.abs() >= 10**_SPREADSHEET_DIGITS).fill_null(False)
+        if is_long.any():
+            # Read as flags, cells of text come out null and cells of numbers do not.
+            is_number = load(dtypes="boolean").to_polars()[column.name].is_not_null()
+            marked = pl.Series(column.name, [f"{number or 0:.15G}" for number in numbers])
+            rows = rows.with_columns(marked.zip_with(is_long & is_number, column.cast(pl.String)))
+    return rows

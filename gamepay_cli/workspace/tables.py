@@ -118,8 +118,9 @@ class Tables:
         old, new = ({part.file for part in side} for side in (self.all_parts, kept))
         for file in sorted(old - new, key=lambda file: file.name):
             changes.remove(file.name)
+        staged = set(changes.staging.files("tables"))
         for part in kept:
-            if part.file not in old or changes.staging.exists(part.file.name):
+            if part.file not in old or part.file.name in staged:
                 changes.adopt(part.file)
         entries = [_to_json(part) for part in kept]
         changes.write_json(CATALOG, {"sources": dict(sorted(sources.items())), "parts": entries})

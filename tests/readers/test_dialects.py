@@ -111,10 +111,12 @@ def test_two_fitting_sheets_need_a_choice():
     assert payments() == ROWS[:1]
 
 
-@pytest.mark.parametrize("digits", [17, 16])
-def test_long_ids_that_a_spreadsheet_holds_as_numbers_are_refused(digits):
-    content = workbook(Sheet1=[SHEET[0], [10 ** (digits - 1) + 1230, "2025-03-01", 1]])
-    assert "lost digits" in refusal("payments.xlsx", content)
+@pytest.mark.parametrize("other", [7, "76561198000000001"])
+def test_long_ids_that_a_spreadsheet_holds_as_numbers_are_refused(other):
+    rows = [SHEET[0], [other, "2025-03-01", 1], [10**15 + 1230, "2025-03-01", 1]]
+    message = refusal("payments.xlsx", workbook(Sheet1=rows))
+    assert "row 3, column player_id" in message
+    assert "lost digits" in message
 
 
 def test_a_late_fraction_is_read(small_blocks):

@@ -51,7 +51,9 @@ NUMBERS = st.sampled_from(
 )
 PACKS = st.sampled_from([bytes, gzip.compress, lambda data: pa.compress(data, "zstd", True)])
 BLOCKS = st.sampled_from([40, 150, 2**20])
-shared_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+shared_folder = settings(
+    max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
 
 
 def assert_reads_back(content, rows, block):

@@ -1,8 +1,12 @@
 """Ids, numbers, money, flags and attributes."""
 
 import json
+from decimal import Decimal
+from uuid import UUID
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.readers.loads import column_of, load, refusal, stored, utc
@@ -13,6 +17,25 @@ LONG = 76561198000000001
 def test_ids_are_text():
     load("players.csv", "player_id\n007\n7\n8.0\n3e+05\n12e45\n1.5\n")
     assert stored("players", "player_id") == ["007", "1.5", "12e45", "300000", "7", "8"]
+
+
+def test_typed_ids_are_spelled_as_in_text(gamepay):
+    player = UUID("00000000-0000-4000-8000-00000000002a")
+    ids = {"player_id": pa.array([player.bytes], pa.uuid()), "friend_id": [Decimal(f"{LONG}.00")]}
+    pq.write_table(pa.table(ids), "friends.parquet")
+    gamepay("ingest", "friends.parquet")
+    assert stored("friends", "player_id", "friend_id") == [(str(player), str(LONG))]
+
+
+def test_a_json_number_never_has_thousands():
+    rows = [{"uid": "a", "ts": 1740787200, "amount": amount} for amount in (1.234, "4,99")]
+    load("payments.json", json.dumps(rows), "--max-bad-rows", 1)
+    assert stored("payments", "amount") == [1.234]
+
+
+def test_column_names_are_never_patterns():
+    load("players.csv", "player_id,*,^p.*$\na,1,2\n")
+    assert stored("players", "(*)", "(^p.*$)") == [("1", "2")]
 
 
 def test_a_missing_id_does_not_round_the_others(gamepay):

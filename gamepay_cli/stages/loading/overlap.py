@@ -7,6 +7,7 @@ import polars as pl
 
 from gamepay_cli.readers.source import short_hash
 from gamepay_cli.schemas import TABLES
+from gamepay_cli.stages.loading.spill import Period
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Part, read_parts, write_part
 
@@ -25,7 +26,7 @@ class Located:
 class Comparison:
     old: Located
     new: Located
-    period: tuple[int, int] | None
+    period: Period | None
     """The new file's first and last time. It says nothing about rows outside them."""
     is_same_file: bool
     """If so a row is known by its player and time, so that a corrected one is recognised."""
@@ -50,7 +51,7 @@ def compare(task: Comparison) -> Overlap:
     return Overlap(len(old), int(old.is_in(new.implode()).sum()))
 
 
-def trim(task: tuple[Storage, Located, tuple[int, int]]) -> list[Part]:
+def trim(task: tuple[Storage, Located, Period]) -> list[Part]:
     """A slice's rows outside a period, as a new slice."""
     staging, old, period = task
     key, parts = short_hash(f"{old.parts[0].source} {period}"), []
@@ -61,7 +62,7 @@ def trim(task: tuple[Storage, Located, tuple[int, int]]) -> list[Part]:
     return parts
 
 
-def _within(period: tuple[int, int]) -> pl.Expr:
+def _within(period: Period) -> pl.Expr:
     return pl.col("time").to_physical().is_between(*period)
 
 

@@ -163,6 +163,8 @@ def _warn(read: ReadFile) -> None:
             name,
             listed(read.unused),
         )
+    if source.rate and "amount" in read.mapping and read.slices and not read.currencies:
+        log.warning("%s names no currency, so --rate is not used. Add --set currency=CODE.", name)
     if not read.columns and not read.slices and source.format not in ("ga4", "source-log"):
         log.warning("%s is empty. Did its export fail?", name)
     for warning in {text: None for one in read.results for text in one.findings.warnings}:

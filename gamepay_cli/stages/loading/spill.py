@@ -9,14 +9,18 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gamepay_cli.errors import DataError
+from gamepay_cli.periods import shift
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.cleaning import Findings
 from gamepay_cli.readers.partitions import Partition, Reading
-from gamepay_cli.schemas import distinct_payments
+from gamepay_cli.schemas import TIME, distinct_payments
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Part, write_part
@@ -24,6 +28,11 @@ from gamepay_cli.workspace.tables import Part, write_part
 REJECTS = "rejects"
 OWN_PART_ROWS = 50_000
 _DAY = 86_400 * 10**6
+_UNDATED = -(10**6)
+"""A day number before the year 1."""
+
+Period = tuple[int, int]
+"""A first and a last time, in microseconds."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +44,15 @@ class Piece:
     rows: int
     digest: int
     """The sum of the rows' hashes, so that neither their order nor the cuts matter."""
-    period: tuple[int, int] | None
-    """The first and last time, in microseconds."""
+    period: Period | None
     name: str
     span: range
     part: Part | None = None
     """In place of those bytes, the finished part."""
 
     def read(self, staging: Storage) -> pl.DataFrame:
-        data = staging.fs.cat_file(staging.locate(self.name), self.span.start, self.span.stop)
-        return pl.read_ipc(data)
+        data = staging.read_span(self.name, self.span)
+        return pl.read_ipc_stream(data)
 
 
 @dataclass(frozen=True)
@@ -109,14 +117,16 @@ def _too_many(partition: Partition, faults: pl.DataFrame, count: int) -> str:
 
 def _put_aside(task: SpillTask, name: str, table: str, rows: pl.DataFrame) -> list[Piece]:
     buffer, pieces = io.BytesIO(), []
-    for day, all_rows, period in _by_day(rows.rechunk()):
-        # Before anyone is left out, so that a day is still recognised after `forget`.
-        digest = _digest(all_rows)
+    is_small_file = task.partition.stream.file.size < limits.BLOCK_BYTES // 8
+    least = 1 if is_small_file else OWN_PART_ROWS
+    for day, all_rows, digest, period in _by_day(rows):
+        # The digest still counts forgotten players, so that a day is recognised after `forget`.
         kept, start, part = task.forgotten.drop(all_rows), buffer.tell(), None
-        if task.staging and table != REJECTS and kept.height >= OWN_PART_ROWS:
+        if task.staging and table != REJECTS and kept.height >= least:
             part = write_part(task.staging, table, day, "", name.replace("/", "-"), kept)
         elif task.staging:
-            kept.write_ipc(buffer, compression="lz4")
+            packing: Any = "uncompressed" if task.staging.is_local else "lz4"
+            kept.write_ipc_stream(buffer, compression=packing)
         span = range(start, buffer.tell())
         pieces.append(Piece(table, day, kept.height, digest, period, name, span, part))
     if task.staging and buffer.tell():
@@ -124,28 +134,21 @@ def _put_aside(task: SpillTask, name: str, table: str, rows: pl.DataFrame) -> li
     return pieces
 
 
-def _by_day(
-    rows: pl.DataFrame,
-) -> Iterator[tuple[date | None, pl.DataFrame, tuple[int, int] | None]]:
-    """Each day's rows in their order, with their first and last time."""
-    if "time" not in rows:
-        yield None, rows, None
-        return
-    days = rows["time"].to_physical() // _DAY
-    if days.is_sorted() and not days.has_nulls():
-        lengths = days.rle().struct["len"]
-        groups = list(map(rows.slice, lengths.cum_sum() - lengths, lengths))
-    else:
-        keyed = rows.with_columns(days.alias("DAY"))
-        groups = keyed.partition_by("DAY", include_key=False)
-    for group in groups:
-        times = group["time"].to_physical().to_numpy()
-        if group["time"].has_nulls():
-            yield None, group, None
+def _by_day(rows: pl.DataFrame) -> Iterator[tuple[date | None, pl.DataFrame, int, Period | None]]:
+    """Each day's rows in their order, with their digest and period."""
+    column = rows.get_column("time", default=pl.Series(dtype=TIME).clear(rows.height))
+    times = column.to_physical().fill_null(_UNDATED * _DAY).to_numpy()
+    days = times // _DAY
+    if (days[1:] < days[:-1]).any():
+        # numpy sorts 16-bit keys by radix.
+        keys = (days - days.min()).astype(np.min_scalar_type(np.ptp(days)))
+        order = np.argsort(keys, kind="stable")
+        rows, times, days = rows.rechunk()[order], times[order], days[order]
+    hashes = rows.hash_rows(zlib.crc32(repr(rows.columns).encode())).to_numpy()
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(days)) + 1).tolist(), len(days)]):
+        group, digest = rows.slice(start, stop - start), int(hashes[start:stop].sum())
+        if days[start] == _UNDATED:
+            yield None, group, digest, None
         else:
-            yield group["time"][0].date(), group, (int(times.min()), int(times.max()))
-
-
-def _digest(rows: pl.DataFrame) -> int:
-    seed = zlib.crc32(repr(rows.columns).encode())
-    return int(rows.hash_rows(seed).to_numpy().sum())
+            period = int(times[start:stop].min()), int(times[start:stop].max())
+            yield shift(date(1970, 1, 1), int(days[start])), group, digest, period

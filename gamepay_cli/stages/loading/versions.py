@@ -10,6 +10,7 @@ from gamepay_cli.periods import span_of
 from gamepay_cli.readers.discovery import InputFile
 from gamepay_cli.readers.source import short_hash
 from gamepay_cli.stages.loading.reading import ReadFile, Slice
+from gamepay_cli.stages.loading.spill import Period
 
 _HOUR = 3600 * 10**6
 _DAY = 24 * _HOUR
@@ -22,8 +23,8 @@ class Version:
     stamp: str
     options: str
     rows: int
-    period: tuple[int, int] | None
-    """Its first and last time in microseconds, not counting stray days."""
+    period: Period | None
+    """Its first and last time, not counting stray days."""
     slices: tuple[str, ...]
     kept: tuple[str, ...] = ()
     """Slices of its earlier versions that it did not replace."""
@@ -76,7 +77,7 @@ def _options(file: InputFile) -> str:
     return short_hash(f"{file.table} {file.source.fingerprint}")
 
 
-def _period(slices: Sequence[Slice]) -> tuple[int, int] | None:
+def _period(slices: Sequence[Slice]) -> Period | None:
     rows: Counter[date] = Counter()
     for one in slices:
         rows.update({one.day: one.rows} if one.day else {})
