@@ -15,9 +15,10 @@ def findings(readout: Row) -> list[str]:
         sides = row["offered"], row["held_out"]
         effects = row["lift"], row["revenue_difference"]
         sentences.append(_compared("The offer", "the holdout", *sides, *effects))
-    baseline = next((row for row in readout["groups"] if row["group"] == readout["baseline"]), {})
-    for row in readout["groups"]:
+    groups = {row["group"]: row for row in readout["groups"]}
+    for row in groups.values():
         if row["lift_ratio"]:
+            baseline = groups[readout["baseline"]]
             names = f"Group {row['group']}", f"group {baseline['group']}"
             effects = row["lift_ratio"], row["revenue_difference"]
             sentences.append(_compared(*names, row, baseline, *effects))

@@ -18,41 +18,45 @@ def first_entries(members: pl.DataFrame) -> pl.DataFrame:
 def player_outcomes(
     members: pl.DataFrame,
     payments: pl.DataFrame,
-    earlier_payers: pl.DataFrame,
+    payers: pl.DataFrame,
     logs: Mapping[str, pl.DataFrame],
     horizon: int | None,
 ) -> pl.DataFrame:
     """A row for each player, by id, with `groups`, `held_out`, `unit` and what they did.
 
-    `members` has a row for each player and group. `earlier_payers` has `first_paid_at` for those
-    known to have paid before the payments begin. Each log gives a column of its name.
+    `members` has a row for each player and group, and `payers` has `first_paid_at`. Each log gives
+    a column of its name; its rows without a time all count.
     """
     players = members.group_by("player_id").agg(
         pl.col("start", "held_out", "unit").first(), groups=pl.col("group")
     )
-    since = pl.col("time") - pl.col("start")
-    counts = (since >= pl.duration(days=0)) & (since < pl.duration(days=horizon or 10**6))
-    own = distinct_payments(payments.join(players.select("player_id", "start"), on="player_id"))
+    starts, counts = players["player_id", "start"], _within("time", horizon)
+    own = distinct_payments(payments.join(starts, "player_id")).filter(counts)
     spending = own.group_by("player_id").agg(
-        paid_before=(IS_PURCHASE & (pl.col("time") < pl.col("start"))).any(),
-        paid=(IS_PURCHASE & counts).any(),
+        paid=IS_PURCHASE.any(),
         # Whole millionths add up to the same total in any order.
-        revenue=(pl.col("amount").filter(counts) * 1e6).round().cast(pl.Int128).sum() / 1e6,
+        revenue=(pl.col("amount") * 1e6).round().cast(pl.Int128).sum() / 1e6,
     )
-    for name, log in logs.items():
-        rows = log.join(players, on="player_id").filter(counts.fill_null(True))
-        players = players.with_columns(
-            pl.col("player_id").is_in(rows["player_id"].implode()).alias(name)
-        )
-    paid_before = pl.col("paid_before") | (pl.col("first_paid_at") < pl.col("start"))
+    responders = {
+        name: log.join(starts, "player_id").filter(counts.fill_null(True))["player_id"]
+        for name, log in logs.items()
+    }
     return (
-        players.join(spending, on="player_id", how="left")
-        .join(earlier_payers, on="player_id", how="left")
+        players.join(spending, "player_id", "left")
+        .join(payers, "player_id", "left")
         .with_columns(
             pl.col("paid").fill_null(False),
             pl.col("revenue").fill_null(0.0),
-            paid_before=paid_before.fill_null(False),
+            paid_before=(pl.col("first_paid_at") < pl.col("start")).fill_null(False),
+            converted=_within("first_paid_at", horizon).fill_null(False),
+            **{name: pl.col("player_id").is_in(ids.implode()) for name, ids in responders.items()},
         )
-        .with_columns(converted=pl.col("paid") & ~pl.col("paid_before"))
         .sort("player_id")
     )
+
+
+def _within(column: str, horizon: int | None) -> pl.Expr:
+    time, start = pl.col(column), pl.col("start")
+    if horizon is None:
+        return time >= start
+    return time.is_between(start, start + pl.duration(days=horizon), closed="left")

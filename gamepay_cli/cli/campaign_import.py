@@ -43,7 +43,7 @@ def command(terminal: Terminal, name: str, file: str, **arguments: Any) -> None:
     from gamepay_cli.stages import campaign_import
     from gamepay_cli.stages.job import open_job
 
-    shares = {x: _WEIGHT.convert(n, None, None) for x, n in arguments.pop("share").items()}
+    shares = {x: _WEIGHT(n) for x, n in arguments.pop("share").items()}
     reading = {key: arguments.pop(key) for key in ("map", "timezone", "encoding", "holdout_group")}
     assignment = campaign_import.Assignment(file, shares=shares, **reading)
     with open_job(**arguments) as job:

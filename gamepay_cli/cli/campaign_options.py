@@ -15,7 +15,7 @@ class Fraction(click.FloatRange):
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         text = str(value).strip()
-        number = click.FLOAT.convert(text.removesuffix("%"), param, ctx)
+        number = click.FLOAT(text.removesuffix("%"), param, ctx)
         if math.isnan(number):
             self.fail(f"{text} is not a number.", param, ctx)
         return super().convert(number / 100 if text.endswith("%") else number, param, ctx)

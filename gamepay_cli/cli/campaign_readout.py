@@ -113,8 +113,9 @@ def _estimate(label: str, estimate: Row | None, style: str) -> Column:
     keys = "estimate", "low", "high", "p_value"
     value, low, high, p_value = ((estimate or {}).get(key) for key in keys)
     bounds = ("inf" if bound is None else format(bound, style) for bound in (low, high))
+    missing = None if low is None else "undefined"
     return [
-        (label, None if value is None else format(value, style)),
+        (label, missing if value is None else format(value, style)),
         ("  95% interval", None if low is None else " to ".join(bounds)),
         ("  p-value", None if p_value is None else f"{p_value:.2g}"),
     ]

@@ -74,7 +74,7 @@ _gates = stacked(
     option(
         "--min-volume",
         type=Fraction(0, 1),
-        default=0.6,
+        default=0.65,
         show_default=True,
         help="The share of its usual rows that a recent day must have.",
     ),
@@ -169,7 +169,7 @@ def _group_sizes(flags: Sequence[str], top: int | None) -> dict[str, int]:
             raise UsageError(f"--group must be one of {', '.join(_GROUPS)}, not {group!r}.")
         if not (size or top):
             raise UsageError("Say how many players to choose: add --top N.")
-        sizes[group] = _SIZE.convert(size or top, None, None)
+        sizes[group] = _SIZE(size or top)
     return {group: sizes[group] for group in _GROUPS if group in sizes}
 
 

@@ -98,7 +98,8 @@ def _members(rows: pl.DataFrame, assignment: Assignment) -> pl.DataFrame:
         ("held_out", "the holdout and another group"),
         ("cluster", "two clusters"),
     ):
-        torn = rows.filter(pl.col(column).n_unique().over("player_id") > 1)["player_id"]
+        sides = rows.select("player_id", column).unique()["player_id"]
+        torn = sides.filter(sides.is_duplicated()).sort()
         if len(torn):
             raise DataError(
                 f"{assignment.path} puts {torn.n_unique():,} players, such as {torn[0]!r}, in "

@@ -13,6 +13,7 @@ from gamepay_cli.campaigns.outcomes import first_entries, player_outcomes
 from gamepay_cli.campaigns.readout import Readout
 from gamepay_cli.campaigns.selection import NO_SOCIAL, PRIOR
 from gamepay_cli.errors import DataError, UsageError
+from gamepay_cli.features.payers import first_purchases
 from gamepay_cli.periods import midnight, span_of
 from gamepay_cli.progress import log
 from gamepay_cli.readers.side_files import read_side_file
@@ -77,7 +78,7 @@ def _outcomes(
             f"{job.workspace.storage.address} holds no payments to read {name} out against. "
             "Load them with `gamepay ingest FILE --table payments`."
         )
-    stated = tables.read("players", columns=["player_id", "first_paid_at"]).drop_nulls()
+    stated = tables.read("players", columns=["player_id", "first_paid_at"])
     responses = {
         kind: pl.concat(_read_log(path, name, logs, members, job.as_of) for path in paths)
         for kind, paths in logs.paths.items()
@@ -86,9 +87,8 @@ def _outcomes(
     payments = tables.read("payments", end=job.as_of)
     if not payments["player_id"].is_in(members["player_id"].implode()).any():
         log.warning("No player of %s has any payment. Do both files use the same ids?", name)
-    return player_outcomes(
-        members, payments, stated.group_by("player_id").min(), responses, horizon
-    )
+    payers = first_purchases(payments, stated, job.as_of or date.max)
+    return player_outcomes(members, payments, payers, responses, horizon)
 
 
 def _read_log(

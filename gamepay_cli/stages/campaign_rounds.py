@@ -65,12 +65,13 @@ def read_members(rounds: Sequence[Stored]) -> pl.DataFrame:
 def save_round(
     workspace: Workspace, recipe: Recipe, summary: Mapping[str, Any], members: pl.DataFrame
 ) -> Stored:
-    """Store a round together with its rows of the contact log. The old readout no longer holds."""
+    """Store a round with its rows of the contact log. A readout of a replaced round goes."""
     campaign = recipe.name.split("/")[1]
     contacts = members.with_columns(campaign=pl.lit(campaign), day=pl.col("start").dt.date())
     with workspace.transaction() as changes:
         add_contacts(workspace, changes, contacts)
-        workspace.stages.remove(changes, f"campaigns/{campaign}/readout")
+        if workspace.storage.exists(f"{recipe.name}.json"):
+            workspace.stages.remove(changes, f"campaigns/{campaign}/readout")
         return workspace.stages.save(changes, recipe, summary, {"members": members})
 
 

@@ -137,6 +137,8 @@ def _choose(
     candidates = night.scores["player_id"]
     tonight = request.exclusions.of_tonight(night.job, request.name, night.as_of, candidates)
     eligible, excluded = apply_exclusions(candidates, {**standing, **tonight})
+    if len(standing["exclude"]) and not excluded["exclude"]:
+        log.warning("No id in the --exclude files is a candidate's. Are they the game's own ids?")
     if len(eligible) < max(request.design.groups.values()):
         log.warning("Only %s players are eligible, fewer than asked for.", f"{len(eligible):,}")
     members = night.members(request.design, eligible, others)

@@ -27,6 +27,7 @@ class EraseTask:
     storage: Storage
     staging: Storage
     forgotten: Forgotten
+    ids: pl.Series
     parts: list[Part]
 
 
@@ -39,15 +40,14 @@ def run(job: Job, players: Sequence[str]) -> dict[str, Any]:
     ids = sorted({player.strip() for player in players})
     if "" in ids:
         raise UsageError("An empty id cannot be forgotten. Check the list of players.")
-    workspace = job.workspace
+    workspace, given = job.workspace, pl.Series(ids, dtype=TEXT)
     known = Forgotten.load(workspace.storage)
     forgotten = known.adding(ids)
     with workspace.transaction() as changes:
-        rows, found = _erase_tables(job, changes, forgotten)
+        rows, found = _erase_tables(job, changes, forgotten, given)
         eraser = Eraser(workspace, changes, forgotten, ids)
         eraser.erase()
         forgotten.save(changes)
-    given = pl.Series(ids, dtype=TEXT)
     absent = given.filter(~known.holds(given) & ~given.is_in(list(found)))
     if len(absent):
         log.warning(
@@ -66,11 +66,14 @@ def run(job: Job, players: Sequence[str]) -> dict[str, Any]:
 
 def erase_partition(task: EraseTask) -> tuple[list[Part], set[str]]:
     """The parts as they are to be, and the forgotten ids that they held."""
-    parts, found = [], set()
+    parts: list[Part] = []
+    found: set[str] = set()
+    wanted = task.ids.implode()
     for part in task.parts:
         rows = read_parts(task.storage, part.table, [part])
-        kept = task.forgotten.drop(rows)
-        if kept.equals(rows):
+        is_named = any(x.is_in(wanted).any() for x in rows if x.dtype == TEXT)
+        kept = task.forgotten.drop(rows) if is_named else rows
+        if kept is rows or kept.equals(rows):
             parts.append(part)
             continue
         for ids in (rows[name] for name in ID_COLUMNS if name in rows.columns):
@@ -82,13 +85,13 @@ def erase_partition(task: EraseTask) -> tuple[list[Part], set[str]]:
 
 
 def _erase_tables(
-    job: Job, changes: Transaction, forgotten: Forgotten
+    job: Job, changes: Transaction, forgotten: Forgotten, ids: pl.Series
 ) -> tuple[dict[str, int], set[str]]:
     """The count of rows erased from each table, and the ids that they held."""
     storage, tables = job.workspace.storage, job.workspace.tables
     old = tables.all_parts
     tasks = [
-        EraseTask(storage, changes.staging, forgotten, old[start : start + _PARTS_PER_TASK])
+        EraseTask(storage, changes.staging, forgotten, ids, old[start : start + _PARTS_PER_TASK])
         for start in range(0, len(old), _PARTS_PER_TASK)
     ]
     done = job.runner.map(erase_partition, tasks, "Erasing")

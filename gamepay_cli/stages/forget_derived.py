@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from gamepay_cli.errors import StageError
+from gamepay_cli.progress import log
 from gamepay_cli.stages.campaign_rounds import count_members
 from gamepay_cli.stages.recipes import undamaged
 from gamepay_cli.workspace.forgotten import Forgotten
@@ -21,6 +22,7 @@ from gamepay_cli.workspace.workspace import Workspace
 _RECORD = re.compile(r"campaigns/.*/(members|contacts)|snapshots/.*/(scores|features)")
 _STAGE_FOLDERS = ("campaigns", "snapshots", "models", "rollups")
 _REPORT = "report.html"
+_LISTS = (".csv", ".jsonl", ".ndjson", ".parquet", ".graphml", ".txt")
 
 
 class Eraser:
@@ -48,6 +50,10 @@ class Eraser:
         # A page may hold an id shortened, escaped or drawn, so it is not searched.
         if self._storage.exists(_REPORT):
             self._remove(_REPORT)
+        for name in self._storage.children(""):
+            if name.endswith(_LISTS) and self._holds(name):
+                place = self._storage.locate(name)
+                log.warning("%s is not gamepay's own, and still holds an id. Delete it.", place)
 
     def _erase_stages(self, files: Sequence[str]) -> None:
         unclaimed = set(files)
@@ -64,14 +70,15 @@ class Eraser:
         name = stored.recipe.name
         if _RECORD.fullmatch(name):
             try:
-                return self._rewrite(stored)
+                self._rewrite(stored)
+                return
             except StageError:
                 if name.startswith("campaigns/"):
                     raise
         elif name.startswith("campaigns/") or not any(map(self._holds, files)):
-            return None
+            return
         self._workspace.stages.remove(self._changes, name)
-        return self.removed.append(name)
+        self.removed.append(name)
 
     def _rewrite(self, stored: Stored) -> None:
         """The recipe stays, so a stage of the chain turns stale along with its tables."""

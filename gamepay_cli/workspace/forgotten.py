@@ -15,11 +15,6 @@ FORGOTTEN = "forgotten.json"
 ID_COLUMNS = ("player_id", "friend_id")
 _REFERENCE = re.compile(r"referr|invit|recruit|mentor|(player|user|account)[ _]?id$", re.IGNORECASE)
 
-# An id inside other text is a whole field of a row, a quoted string, or a word.
-_BOUNDARIES = tuple(
-    re.compile(pattern) for pattern in (r'[,;|\t\n"<>]', r"[`']", r"[\s,;]", r"[^\w.@+-]", r"\W")
-)
-
 
 @dataclass(frozen=True)
 class Forgotten:
@@ -69,13 +64,6 @@ class Forgotten:
         texts = (x for x in frame if x.dtype == pl.String and x.name not in ID_COLUMNS)
         references = [text for text in texts if _REFERENCE.search(text.name)]
         return frame.with_columns(text.set(self.holds(text), None) for text in references)
-
-    def mentions(self, text: str) -> bool:
-        """Whether free text, such as a row that could not be parsed, holds a forgotten id."""
-        if not self:
-            return False
-        pieces = {text, *(piece for pattern in _BOUNDARIES for piece in pattern.split(text))}
-        return any(self._digest(piece.strip()) in self.digests for piece in pieces)
 
     def _digest(self, player: str) -> str:
         text = player.encode(errors="replace")

@@ -27,15 +27,15 @@ def test_data_is_stale_past_the_allowed_age():
 @pytest.mark.parametrize("back", [1, 2, 3])
 def test_half_a_day_fails_whatever_the_weekday_and_trend(growth, back):
     counts = game(growth)
-    assert gates.low_volume("events", up_to_end(counts), END, 0.6) is None
+    assert gates.low_volume("events", up_to_end(counts), END, 0.65) is None
     counts[-back] /= 2
-    assert f"{shift(END, -back)} has" in gates.low_volume("events", up_to_end(counts), END, 0.6)
+    assert f"{shift(END, -back)} has" in gates.low_volume("events", up_to_end(counts), END, 0.65)
     assert gates.low_volume("events", up_to_end(counts), END, 0.4) is None
 
 
 def test_a_quiet_weekday_a_tiny_log_and_no_log_pass():
     for counts in (game()[:-2], [5] * 30 + [2], []):
-        assert gates.low_volume("events", up_to_end(counts), END, 0.6) is None
+        assert gates.low_volume("events", up_to_end(counts), END, 0.65) is None
 
 
 @pytest.mark.parametrize(

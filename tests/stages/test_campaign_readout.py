@@ -58,6 +58,12 @@ def test_first_purchases_and_net_revenue_count_from_each_players_start(campaign)
     assert (readout["enough_time"], readout["ready_on"]) == (True, "2025-03-12")
 
 
+def test_a_stated_first_purchase_counts_as_it_does_for_the_model(campaign, gamepay):
+    Path("players.csv").write_text("player_id,first_paid_at\n007,2020-01-01\ngift,2025-03-04\n")
+    gamepay("ingest", "players.csv", "--table", "players")
+    assert column(campaign("--json").json, "new_payers") == {"control": 2, "test": 2}
+
+
 def test_the_window_and_baseline_can_be_changed(campaign):
     longer = campaign("--horizon", 8, "--baseline", "test", "--json").json
     assert column(longer, "lift_ratio")["control"]["estimate"] == pytest.approx(-1 / 3)

@@ -82,6 +82,11 @@ def test_exclusions_come_before_the_top_with_their_counts(select, gamepay):
     }
 
 
+def test_an_exclusion_file_of_other_ids_gets_a_warning(select):
+    Path("out.csv").write_text("email\nann@example.com\n")
+    assert "own ids?" in select("a", "--top", 5, "--exclude", "out.csv").message
+
+
 def test_where_sees_attributes_as_they_were_before_the_cutoff(select, gamepay):
     best = ranking()[0]
     load(gamepay, "players", f"player_id,time,age\n{best},{TONIGHT},500\n")

@@ -41,7 +41,7 @@ def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, sample_workspac
     player = next(x for x in listed if x in followers and x in table("friends")["friend_id"])
     Path("late.csv").write_text(f"player_id,time\n{player},never\nkept,never\nok,2025-03-30\n")
     gamepay("ingest", "late.csv", "--table", "events", "--max-bad-rows", 2)
-    gamepay("report")
+    (WORKSPACE / "report.html").write_text(f"<td>{player}</td>")
     scores = pl.read_parquet(WORKSPACE / "snapshots/2025-03-31/scores.parquet")
     events = table("events")
     assert {path.parts[0] for path in traces(player)} >= {
@@ -90,6 +90,11 @@ def test_damaged_stages_that_may_hold_the_id_go_too(gamepay, sample_workspace):
         file.write(b"more")
     gamepay("forget", player)
     assert traces(player) == set()
+
+
+def test_a_list_that_the_user_put_in_the_workspace_is_pointed_out(gamepay, friends):
+    (WORKSPACE / "offers.csv").write_text("player_id\n007\n")
+    assert "offers.csv is not gamepay's own" in gamepay("forget", "007").message
 
 
 def test_a_failure_midway_erases_nothing(gamepay, friends, monkeypatch):

@@ -24,14 +24,6 @@ def test_ids_that_end_alike_are_told_apart_in_both_columns():
     assert Forgotten().adding([ann, "007"]).drop(friends).rows() == [(bo, "7")]
 
 
-@pytest.mark.parametrize("player", ["p-17", "Ann Lee", "[U:1:22202]", "STEAM_0:1:4"])
-@pytest.mark.parametrize("row", ["{},soon,5", "5; {} ;x", '{{"id":"{}"}}', "{}", "not '{}' here"])
-def test_an_id_is_found_in_a_raw_row(player, row):
-    forgotten = Forgotten().adding([player])
-    assert forgotten.mentions(row.format(player))
-    assert not forgotten.mentions(row.format(player.replace(player[-2], "9")))
-
-
 def test_it_is_stored_without_the_id_and_survives_pickling(tmp_path):
     with writing(str(tmp_path)) as workspace, workspace.transaction() as changes:
         Forgotten.load(workspace.storage).adding(["secret-player"]).save(changes)
