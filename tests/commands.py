@@ -1,8 +1,67 @@
-"""The tree of commands, for tests that must hold for each of them."""
+"""The tree of commands. `make docs` runs this module to write docs/commands.md."""
 
 import click
 
 from gamepay_cli.cli.main import main
+
+INTRODUCTION = """\
+# Commands
+
+`gamepay COMMAND --help` prints the same as this page, which `make docs` writes from it.
+
+Flags go after the command's name. Every command takes:
+
+| flag | meaning |
+|---|---|
+| `-w`, `--workspace DIR` | Where tables and results are kept: a folder or an `s3://` address. \
+The default is `gamepay-workspace`. |
+| `--json` | Print exactly one object, with ids as strings and null for an undefined number. |
+| `-q`, `--quiet` | Print nothing on success, not even warnings. A list asked for in a data format \
+is still written. |
+
+Results go to standard output; progress and warnings to standard error. Progress bars appear only \
+on a terminal, and not under `NO_COLOR`.
+
+## Settings
+
+A flag beats its variable (`--strong-tie` is `GAMEPAY_STRONG_TIE`; the `--format` of a written list \
+is `GAMEPAY_OUTPUT_FORMAT`), which beats `gamepay.toml` in the current folder, or the file that \
+`GAMEPAY_CONFIG` names. A key at the top of that file serves every command that has the flag.
+
+```toml
+workspace = "/srv/gamepay"
+window = 21
+
+[train]
+ignore-attribute = ["gender"]
+```
+
+`run` also reads the sections of the commands that it runs. Given none of the three, a command goes \
+on with the settings that its input stages were built with, and `run` with those of the last run. \
+To take back a setting, run the command that owns it without the flag.
+
+## Exit codes
+
+| code | meaning |
+|---|---|
+| 0 | Done, or already fresh. |
+| 1 | A bug. |
+| 2 | Wrong usage or configuration. |
+| 3 | Bad input, too little data, or a stage that is missing, stale or damaged. |
+| 4 | A quality gate failed. |
+| 75 | Another run holds the workspace. |
+
+## Shell completion
+
+Add one of these to your shell's start-up file.
+
+```text
+eval "$(_GAMEPAY_COMPLETE=bash_source gamepay)"
+eval "$(_GAMEPAY_COMPLETE=zsh_source gamepay)"
+_GAMEPAY_COMPLETE=fish_source gamepay | source
+```
+"""
+_EVERYWHERE = {"workspace", "as_json", "quiet", "help"}
 
 
 def every_command(group=main, prefix=""):
@@ -12,3 +71,37 @@ def every_command(group=main, prefix=""):
         is_group = isinstance(command, click.Group)
         found |= every_command(command, f"{name} ") if is_group else {prefix + name: command}
     return found
+
+
+def reference():
+    """The page of commands. A flag that an earlier command has explained is only named."""
+    lines, explained = [INTRODUCTION], set()
+    commands = every_command()
+    for path in sorted(commands, key=lambda path: path == "run"):
+        context = click.Context(commands[path])
+        example, *paragraphs = (
+            " ".join(part.split()) for part in commands[path].help.split("\n\n")
+        )
+        lines += [f"## {path}\n", f"    {example.removeprefix('Example: ')}\n"]
+        lines += [f"{paragraph}\n" for paragraph in paragraphs]
+        records = [
+            flag.get_help_record(context)
+            for flag in commands[path].params
+            if isinstance(flag, click.Option) and flag.name not in _EVERYWHERE
+        ]
+        if new := [record for record in records if record not in explained]:
+            rows = (f"| `{flag}` | {' '.join(text.split())} |" for flag, text in _escaped(new))
+            lines += ["| flag | meaning |", "|---|---|", *rows, ""]
+        if known := [record for record in records if record in explained]:
+            names = (next(w for w in flag.split() if w.startswith("--")) for flag, _ in known)
+            lines.append(f"As above: {', '.join(f'`{name}`' for name in names)}.\n")
+        explained.update(records)
+    return "\n".join(lines)
+
+
+def _escaped(records):
+    return ([cell.replace("|", "\\|") for cell in record] for record in records)
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

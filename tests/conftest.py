@@ -112,7 +112,7 @@ def sample_workspace(gamepay, tmp_path, built_once, sample_data):
 
 @pytest.fixture
 def small_workspace(gamepay, tmp_path, built_once):
-    """The default workspace after a quick `run` on `tests.games.small_game`; the test's own copy."""
+    """The default workspace after a quick `run` on `tests.games.small_game`; a copy of its own."""
 
     def build(folder):
         invoke("run", written(small_game(), folder / "exports"), "-w", folder / "workspace", *QUICK)

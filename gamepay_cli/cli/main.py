@@ -4,7 +4,6 @@ import errno
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -65,6 +64,4 @@ def main() -> None:
 
 
 for _name in COMMANDS:
-    _module = f"gamepay_cli.cli.{_name.replace('-', '_')}"
-    if find_spec(_module):
-        main.add_command(import_module(_module).command, _name)
+    main.add_command(import_module(f"gamepay_cli.cli.{_name.replace('-', '_')}").command, _name)

@@ -42,14 +42,15 @@ class Mix:
 def choose_mix(results: Sequence[Result], labels: NDArray[np.bool_]) -> Mix:
     """From the best rule, through rules with logistic regression, to a blend of everything.
 
-    Where new payers are few, a step up must gain more than its own standard error.
+    Where new payers are few, a step up must gain more than twice its standard error: stopping,
+    searching and weighting all look at these same players, which flatters the larger model.
     """
     rules = [result for result in results if result.trial.family in RULE_COLUMNS]
     linear = [result for result in results if result.trial.family == "logistic"]
     ladder = [_stacked(members, labels) for members in ([*rules, *linear], results)]
     if rules:
         ladder.insert(0, Mix([(max(rules, key=lambda result: result.auc), 1.0)]))
-    margin = float(labels.sum() < FEW_PAYERS)
+    margin = 2 * float(labels.sum() < FEW_PAYERS)
     chosen = ladder[0]
     for mix in ladder[1:]:
         gain = auc_gain(labels, mix.scores, chosen.scores)

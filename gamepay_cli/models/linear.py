@@ -13,7 +13,7 @@ from gamepay_cli.models.encoding import Codes, code_counts, look_up
 from gamepay_cli.models.members import Examples, Fitted, Floats, Trial
 
 _INVERSE_PENALTIES = {"logistic": (0.003, 0.03, 1.0), "svm": (0.0003, 0.003, 0.1)}
-_ROWS_THAT_NEED_NO_SEARCH = 50_000
+_ROWS_THAT_NEED_NO_SEARCH = 20_000
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from gamepay_cli.models.members import Examples, Fitted, Floats, Trial
 Node = tuple[int, int, int, int, float]
 """Field, highest code that goes left, left child, right child, value. A leaf's children are -1."""
 
-_ROWS_THAT_NEED_NO_SEARCH = 50_000
+_ROWS_FOR_A_SHORT_SEARCH = 20_000
+_ROWS_THAT_NEED_NO_SEARCH = 60_000
 _BOOSTING = {
     "objective": "binary",
     "max_depth": 7,
@@ -82,8 +83,9 @@ def boosting_trials(rows: int, seed: int, start: Trial | None = None) -> list[Tr
             f"LightGBM cannot be loaded ({problem}). It needs the system's OpenMP library: "
             "`apt-get install libgomp1` or `brew install libomp`. --model lcfm works without it."
         ) from None
-    search = [("gbdt", leaves, None) for leaves in (4, 24)]
-    rate = 0.05
+    search, rate = [("gbdt", leaves, None) for leaves in (4, 24)], 0.05
+    if rows > _ROWS_FOR_A_SHORT_SEARCH:
+        search, rate = [("gbdt", 6, None)] if start else search, 0.1
     if rows > _ROWS_THAT_NEED_NO_SEARCH:
         search, rate = [] if start else search[1:], 0.15
     fixed = {"seed": seed, "min_data_in_leaf": min(200, max(20, rows // 400))}

@@ -5,17 +5,21 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.periods import Span, span_of
-from gamepay_cli.schemas import TABLES
+from gamepay_cli.schemas import TABLES, TEXT
 from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.transaction import Transaction
 
 CATALOG = "tables/catalog.json"
+_BYTES_PER_READ = 32 << 20
+_REMEDY = "Load its source again with `ingest --force`."
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,24 @@ def write_part(
 
 
 def read_parts(
-    storage: Storage, table: str, parts: Iterable[Part], columns: Sequence[str] | None = None
+    storage: Storage, table: str, parts: Sequence[Part], columns: Sequence[str] | None = None
 ) -> pl.DataFrame:
     """The rows of some parts, in no stated order. `columns` must be fields of the table."""
-    empty = TABLES[table].empty()
-    frames = [empty.select(columns) if columns else empty]
-    for part in parts:
-        data = storage.read_checked(part.file, "Load its source again with `ingest --force`.")
-        frames.append(pl.read_parquet(data, columns=list(columns) if columns else None))
-    return pl.concat(frames, how="diagonal", rechunk=False)
+    fields = TABLES[table].fields
+    attributes = sorted({name for part in parts for name in part.filled} - fields.keys())
+    schema = (
+        {n: fields[n] for n in columns} if columns else fields | dict.fromkeys(attributes, TEXT)
+    )
+    frames = [pl.DataFrame(schema=schema)]
+    # Small parts are read many at a time, since a read costs more than a few hundred rows do.
+    batches = (total // _BYTES_PER_READ for total in accumulate(part.file.size for part in parts))
+    for _, batch in groupby(zip(batches, parts, strict=True), itemgetter(0)):
+        contents = [storage.read_checked(part.file, _REMEDY) for _, part in batch]
+        scan = pl.scan_parquet(
+            contents, schema=schema, missing_columns="insert", extra_columns="ignore"
+        )
+        frames.append(scan.collect())
+    return pl.concat(frames, rechunk=False)
 
 
 def fingerprint(parts: Iterable[Part]) -> str:

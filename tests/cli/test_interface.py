@@ -58,6 +58,11 @@ def test_a_flag_beats_a_variable_which_beats_the_file(gamepay, tiny_game):
     assert first_day() == "2025-02-25"
 
 
+def test_run_reads_the_sections_of_its_steps(gamepay, small_workspace):
+    Path("gamepay.toml").write_text('[train]\nignore-attribute = ["gender"]\n')
+    assert gamepay("run", "--json").json["settings"]["ignore_attribute"] == ["gender"]
+
+
 def test_a_command_goes_on_with_the_settings_of_its_own_input(gamepay, tiny_game):
     gamepay("ingest", tiny_game / "input")
     gamepay("build-graph", "--as-of", "2025-03-01", "--window", 2)

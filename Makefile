@@ -1,0 +1,55 @@
+# Needs only Python 3.11+ and make. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: demo test lint wheel-test bench bench-paper docs clean
+
+demo: .venv/.product  ## Rank the made-up sample game, and write its report
+	$(BIN)/gamepay run sample_data -w demo
+	$(BIN)/gamepay scores --top 5 --reasons -w demo
+	$(BIN)/gamepay observe -q -w demo
+	$(BIN)/gamepay mobility -w demo
+	$(BIN)/gamepay report -w demo
+
+test: .venv/.dev  ## Set GAMEPAY_REAL_DATA to check the public data sets too
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+lint: .venv/.dev  ## Style, types and import layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-test: .venv/.dev  ## Install a wheel elsewhere, and use it from an empty folder
+	PYTHON=$(BIN)/python sh tests/install.sh wheel
+
+bench: .venv/.bench  ## Every benchmark but the one at the paper's size
+	for name in graph_kernels model_kernels ingest pipeline nightly scale cluster mobility_speed \
+		ranking_quality mobility_quality observe_quality campaign_statistics; \
+	do $(BIN)/python -m benchmarks.$$name || exit; done
+
+bench-paper: .venv/.bench  ## 7.6M players; needs 16 GiB of memory and 30 GB of disk
+	$(BIN)/python -m benchmarks.scale --paper
+
+docs: .venv/.dev  ## Write docs/commands.md again from the commands' help
+	$(BIN)/python -m tests.commands > docs/commands.md
+
+clean:
+	rm -rf .venv demo build dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e ".[lstm]"
+	touch $@
+
+.venv/.dev: .venv/.product
+	$(INSTALL) -e ".[lstm,cluster,dev]"
+	touch $@
+
+.venv/.bench: .venv/.dev
+	$(INSTALL) -e ".[bench]"
+	USER=$${USER:-builder} $(INSTALL) xlearn || echo "xLearn did not build; modern-fm stands in."
+	touch $@
