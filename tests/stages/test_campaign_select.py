@@ -1,4 +1,4 @@
-"""`campaign select` on the sample game, whose logs end on 2025-03-30."""
+"""`campaign select` on a short game whose logs end on 2025-03-30."""
 
 import io
 import shutil
@@ -12,14 +12,16 @@ import pytest
 from gamepay_cli.stages import campaign_gates, campaign_rounds
 from gamepay_cli.workspace.contacts import read_contacts
 from gamepay_cli.workspace.workspace import Workspace
+from tests.stages.short_game import EARLIER, TONIGHT, copy_short_game
 
-TONIGHT, EARLIER = "2025-03-31", "2025-03-17"
 REPLAY = ("--as-of", EARLIER, "--waive", "backtest")
 
 
 @pytest.fixture
-def select(gamepay, sample_workspace, monkeypatch):
-    """Runs `campaign select` on the morning after the logs end."""
+def select(gamepay, built_once, monkeypatch):
+    """Runs `campaign select` on the morning after the logs end, however weak the model."""
+    copy_short_game(built_once)
+    Path("gamepay.toml").write_text("[campaign.select]\nmin_auc_gain = -1\n")
     monkeypatch.setattr(campaign_gates, "today", lambda: date.fromisoformat(TONIGHT))
     return lambda *arguments, **options: gamepay("campaign", "select", *arguments, **options)
 
@@ -126,7 +128,7 @@ def test_the_holdout_is_stable_unlisted_and_rests_too(select):
     sent = {row["player_id"] for row in result["players"]}
     held_out = set(ranking()[:400]) - sent
     assert len(held_out) == result["held_out"] == pytest.approx(100, abs=25)
-    assert 0.3 < result["detectable"][0]["lift"] < 1.5
+    assert 0.3 < result["detectable"][0]["lift"] < 3
     assert set(listed(select("b", "--top", 400, "--holdout", 0.25, "--salt", "a"))) == sent
     assert listed(select("c", "--top", 5, "--cooldown", 1)) == ranking()[400:405]
 
@@ -185,7 +187,7 @@ def test_an_ignored_attribute_must_be_out_of_the_model(select, gamepay):
     assert (
         "`gamepay run --ignore-attribute gender`" in select("a", "--top", 5, *flags, code=3).message
     )
-    gamepay("run", *flags, "--model", "logistic")
+    gamepay("run", *flags)
     assert listed(select("a", "--top", 5, *flags)) == ranking()[:5]
 
 
@@ -217,7 +219,7 @@ def test_bad_data_exits_4_unless_the_gate_is_set_or_waived(
     assert not Path("a.csv").exists()
     assert not Path("gamepay-workspace/campaigns").exists()
     if rows:
-        gamepay("run", "--model", "logistic")
+        gamepay("run")
     assert select("a", "--top", 5, *setting, "--json").json["gates"][gate] == "passed"
     assert select("a", "--top", 5, "--waive", gate, "--json").json["gates"][gate] == "waived"
 

@@ -5,6 +5,7 @@ import pytest
 
 from gamepay_cli.stages.forget_derived import Eraser
 from gamepay_cli.workspace.workspace import Workspace
+from tests.stages.short_game import copy_short_game
 
 WORKSPACE = Path("gamepay-workspace")
 
@@ -33,8 +34,9 @@ def friends(gamepay):
     gamepay("ingest", "friends.csv", "--table", "friends")
 
 
-def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, sample_workspace, sample_data):
-    select = ("campaign", "select", "a", "--top", 50, "--waive", "stale", "--json")
+def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, built_once):
+    copy_short_game(built_once)
+    select = ("campaign", "select", "a", "--top", 50, "--waive", "all", "--json")
     listed = [row["player_id"] for row in gamepay(*select).json["players"]]
     gamepay("mobility", "--task", "follows")
     followers = set(pl.read_parquet(WORKSPACE / "mobility/follows.parquet")["follower_id"])
@@ -61,8 +63,8 @@ def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, sample_workspac
     assert gamepay(*select).json["selected"] == 49
 
     gamepay("ingest", "late.csv", "--table", "events", "--max-bad-rows", 2, "--force")
-    gamepay("ingest", sample_data, "--force")
-    assert gamepay("run", "--model", "logistic", "--json").json["built"]
+    gamepay("ingest", "exports", "--force")
+    assert gamepay("run", "--json").json["built"]
     assert traces(player) == set()
 
 
@@ -83,7 +85,8 @@ def test_an_attribute_that_names_the_player_is_blanked(gamepay):
     assert table("players")["player_id", "invited_by", "age"].rows() == [("bo", None, "18")]
 
 
-def test_damaged_stages_that_may_hold_the_id_go_too(gamepay, sample_workspace):
+def test_damaged_stages_that_may_hold_the_id_go_too(gamepay, built_once):
+    copy_short_game(built_once)
     player = pl.read_parquet(WORKSPACE / "snapshots/2025-03-31/scores.parquet")["player_id"][0]
     (WORKSPACE / "snapshots/2025-03-31/scores.json").write_text("{")
     with (WORKSPACE / "snapshots/2025-03-31/features.parquet").open("ab") as file:

@@ -5,9 +5,16 @@ import pytest
 
 from gamepay_cli.stages.monitor import drift, track_record
 from gamepay_cli.workspace.workspace import Workspace
+from tests.stages.short_game import copy_short_game
 
 
-def test_the_track_record_is_the_backtest_once_the_labels_are_in(gamepay, sample_workspace):
+@pytest.fixture
+def workspace(gamepay, built_once):
+    copy_short_game(built_once)
+    return Path("gamepay-workspace")
+
+
+def test_the_track_record_is_the_backtest_once_the_labels_are_in(gamepay, workspace):
     backtest = gamepay("evaluate", "--json").json
     (night,) = gamepay("status", "--json").json["track_record"]
     for name in ("as_of", "candidates", "new_payers", "auc"):
@@ -15,19 +22,19 @@ def test_the_track_record_is_the_backtest_once_the_labels_are_in(gamepay, sample
     assert "How past scores turned out" in gamepay("status").out
 
 
-def test_a_column_that_changed_its_unit_is_named(gamepay, sample_workspace):
-    assert "age" not in drift(Workspace(str(sample_workspace)))["features"]["shifted"]
-    ages = pl.read_parquet(sample_workspace / "snapshots/2025-03-31/features.parquet")
+def test_a_column_that_changed_its_unit_is_named(gamepay, workspace):
+    assert "age" not in drift(Workspace(str(workspace)))["features"]["shifted"]
+    ages = pl.read_parquet(workspace / "snapshots/2025-03-31/features.parquet")
     ages.select("player_id", pl.col("age") * 12, time=pl.lit("2025-03-30")).write_csv("months.csv")
     gamepay("ingest", "months.csv", "--table", "players")
     gamepay("features")
     features = gamepay("status", "--json").json["drift"]["features"]
-    assert (features["reference"], features["shifted"][0]) == ("2025-03-17", "age")
+    assert (features["reference"], features["shifted"][0]) == ("2025-03-25", "age")
     assert "most of all age" in gamepay("status").out
 
 
-def test_missing_and_damaged_snapshots_are_left_out(sample_workspace, tmp_path):
-    Path(sample_workspace, "snapshots/2025-03-17/scores.parquet").write_bytes(b"")
-    for folder in (sample_workspace, tmp_path / "empty"):
+def test_missing_and_damaged_snapshots_are_left_out(workspace, tmp_path):
+    Path(workspace, "snapshots/2025-03-25/scores.parquet").write_bytes(b"")
+    for folder in (workspace, tmp_path / "empty"):
         assert drift(Workspace(str(folder)))["scores"] is None
         assert track_record(Workspace(str(folder))) == []
