@@ -59,7 +59,7 @@ def _follows(part: Part) -> None:
         f"Edges: {part['edges']:,}. Networks: {part['networks']:,}. Servers with one: "
         f"{part['servers']:,}. On average a network has "
         f"{_range(part['nodes_per_network'], 'nodes')}, and such a server has "
-        f"{_range(part['networks_per_server'], 'networks')}. Pairs of co-players who arrived "
+        f"{_range(part['networks_per_server'], 'of them')}. Pairs of co-players who arrived "
         f"together, and so have no edge: {part['arrived_together']:,}."
     )
     say(

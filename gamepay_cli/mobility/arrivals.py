@@ -1,6 +1,7 @@
 """Expected arrivals per server: the players whom no log can name yet, and the interval."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ _ROUNDS = 200
 _CLUMPS = np.geomspace(1.01, 50, 24)
 _ERRORS = np.geomspace(0.02, 4, 32)
 _USUAL_ERROR = 0.3
+_DRAWS = 32
+_PAST_SERVERS = 1000
+"""At most about so many errors of each past period are weighed."""
 
 
 def outsider_weights(popularity: Sequence[Floats], outsiders: Sequence[Longs]) -> Floats:
@@ -43,25 +47,24 @@ def interval(expected: Floats, past: Sequence[tuple[Floats, Longs]]) -> tuple[Lo
     clump, error = (axis.reshape(-1, 1) for axis in np.meshgrid(_CLUMPS, _ERRORS))
     belief = -(np.log(error / _USUAL_ERROR) ** 2 + np.log(clump) ** 2).ravel() / 2
     for forecast, happened in past:
-        belief += nbinom.logpmf(happened, *_shape(forecast, clump, error)).sum(axis=1)
-    belief = softmax(belief)
-    likely = belief > belief.max() / 1000
-    shape, belief = (
-        _shape(expected, clump[likely], error[likely]),
-        belief[likely] / belief[likely].sum(),
-    )
+        some = slice(None, None, len(forecast) // _PAST_SERVERS + 1)
+        belief += nbinom.logpmf(happened[some], *_shape(forecast[some], clump, error)).sum(axis=1)
+    drawn = np.searchsorted(np.cumsum(softmax(belief)), (np.arange(_DRAWS) + 0.5) / _DRAWS)
+    counts = nbinom(*_shape(expected, clump[drawn], error[drawn]))
+    low, high = (_quantile(counts, share) for share in ((1 - LEVEL) / 2, (1 + LEVEL) / 2))
+    return low, np.maximum(high, np.round(expected).astype(np.int64))
 
-    def quantile(share: float) -> Longs:
-        each = nbinom.ppf(share, *shape).astype(np.int64)
-        low, high = each.min(axis=0), each.max(axis=0)
-        while (low < high).any():
-            middle = (low + high) // 2
-            reached = weighted(nbinom.cdf(middle, *shape).T, belief) >= share
-            low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-        return np.asarray(high)
 
-    low, high = quantile((1 - LEVEL) / 2), quantile((1 + LEVEL) / 2)
-    return low, np.maximum(high, np.ceil(expected - 0.5).astype(np.int64))
+def _quantile(counts: Any, share: float) -> Longs:
+    """For each column of distributions, the quantile of their even mixture, by bisection."""
+    cantelli_bound = counts.mean() + counts.std() * np.sqrt(share / (1 - share))
+    high = np.ceil(cantelli_bound.max(axis=0)).astype(np.int64)
+    low = np.zeros_like(high)
+    while (low < high).any():
+        middle = (low + high) // 2
+        reached = counts.cdf(middle).mean(axis=0) >= share
+        low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
+    return np.asarray(high)
 
 
 def _shape(mean: Floats, clump: Floats, error: Floats) -> tuple[Floats, Floats]:

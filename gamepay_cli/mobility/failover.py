@@ -8,7 +8,7 @@ for one that they know. Nobody is assumed to quit, and no server to be full.
 import numpy as np
 import polars as pl
 
-from gamepay_cli.mobility.history import NO_SERVER, Floats, Longs
+from gamepay_cli.mobility.history import NO_SERVER, Floats, Longs, totals
 from gamepay_cli.mobility.next_server import NextServerModel
 from gamepay_cli.mobility.ranking import not_yet_visited
 from gamepay_cli.mobility.signals import SignalSource
@@ -29,10 +29,13 @@ def failover_table(situation: Situation, model: NextServerModel, closed: int) ->
     habit = -np.expm1(-matches[theirs] * (situation.timing.horizon / situation.timing.window))
     own, common = restlessness[signals.place], attraction[signals.server]
     lure = -np.expm1(-own * (model.pull(signals) + common)) - own * common
-    place, server = np.append(owner, signals.place), np.append(familiar, signals.server)
+    place, server = (
+        np.concatenate([owner, signals.place]),
+        np.concatenate([familiar, signals.server]),
+    )
     listed = np.append(habit * (familiar != closed), lure)
-    unvisited = attraction.sum() - np.bincount(owner, attraction[familiar], len(players))
-    total = np.bincount(place, listed, len(players)) + restlessness * unvisited
+    unvisited = attraction.sum() - totals(owner, attraction[familiar], len(players))
+    total = totals(place, listed, len(players)) + restlessness * unvisited
     is_open = situation.is_known & (np.arange(history.server_count) != closed)
     by_size = (situation.count("players") + 1) * is_open
     by_size /= max(by_size.sum(), 1)
@@ -41,8 +44,8 @@ def failover_table(situation: Situation, model: NextServerModel, closed: int) ->
         """A player with no other server in sight goes by size."""
         has_choice = total > 1e-12
         each = amounts / np.where(has_choice, total, np.inf)
-        chosen = np.bincount(server, listed * each[place], history.server_count)
-        chosen = chosen + attraction * not_yet_visited(situation, players, restlessness * each)
+        chosen = totals(server, listed * each[place], history.server_count)
+        chosen += attraction * not_yet_visited(situation, players, restlessness * each)
         return np.asarray(chosen.clip(min=0) + by_size * amounts[~has_choice].sum())
 
     moved = spread(np.ones(len(players)))

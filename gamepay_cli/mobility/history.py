@@ -142,6 +142,11 @@ def as_times(times: Longs) -> pl.Series:
     return pl.Series(times).cast(TIME)
 
 
+def totals(keys: Codes | Longs, amounts: Floats, count: int) -> Floats:
+    """The sum of the amounts of each key below `count`, added up in the order given."""
+    return np.bincount(keys, amounts, count).astype(np.float64, copy=False)
+
+
 def grouped(keys: Codes, count: int) -> tuple[Longs, Codes]:
     """Each key's offset, and the positions in a stable order of key. Keys are below `count`."""
     offsets, order = buckets(keys, np.arange(len(keys), dtype=np.int32), count)

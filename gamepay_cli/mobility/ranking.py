@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamepay_cli.jit import in_parallel, kernel
-from gamepay_cli.mobility.history import NO_SERVER, Codes, Floats
+from gamepay_cli.mobility.history import NO_SERVER, Codes, Floats, totals
 from gamepay_cli.mobility.next_server import NextServerModel
 from gamepay_cli.mobility.signals import SIGNALS, TOP, SignalSource
 from gamepay_cli.mobility.situation import Situation
@@ -38,7 +38,7 @@ def rank_servers(situation: Situation, model: NextServerModel) -> Ranking:
     source = SignalSource(
         situation, [best_first(situation, x) for x in (attraction, size, arrivals)]
     )
-    by_size = np.argsort(np.argsort(-size, kind="stable"))
+    by_size = np.argsort(np.argsort(-size, kind="stable")).astype(np.int32)
 
     def block(start: int, stop: int) -> Ranking:
         signals = source.of(situation.active[start:stop])
@@ -51,8 +51,8 @@ def rank_servers(situation: Situation, model: NextServerModel) -> Ranking:
         return Ranking(
             {method: servers[pairs] for method, pairs in zip(METHODS, best, strict=True)},
             np.append(chance, np.nan)[best[0]],
-            np.bincount(server, chance - own * attraction[server], len(size)),
-            np.bincount(server, votes, len(size)),
+            totals(server, chance - own * attraction[server], len(size)),
+            totals(server, votes, len(size)),
         )
 
     blocks = in_parallel(block, len(situation.active), len(situation.active) // _BLOCK + 1)
@@ -68,8 +68,8 @@ def rank_servers(situation: Situation, model: NextServerModel) -> Ranking:
 def not_yet_visited(situation: Situation, players: Codes, weights: Floats) -> Floats:
     """For each server, the summed weights of those of the players who have never been there."""
     history, visits = situation.history, situation.history.visits
-    of_player = np.bincount(players, weights, history.player_count)
-    visited = np.bincount(visits.server, of_player[visits.player], history.server_count)
+    of_player = totals(players, weights, history.player_count)
+    visited = totals(visits.server, of_player[visits.player], history.server_count)
     return np.asarray(weights.sum() - visited).clip(min=0)
 
 

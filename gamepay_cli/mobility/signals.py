@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gamepay_cli.jit import kernel
-from gamepay_cli.mobility.history import NO_SERVER, Codes, Floats, Rows, Visits
+from gamepay_cli.jit import inlined, kernel, prefetch
+from gamepay_cli.mobility.history import NO_SERVER, Codes, Floats, Longs, Rows, Visits
 from gamepay_cli.mobility.situation import FLOWS, Routes, Situation
 
 TOP = 3
@@ -16,6 +16,8 @@ PRESENCES = ("now", "lately", "arrived")
 """How a co-player counts for a server: it is their latest; by when last seen; by when arrived."""
 SHARES = tuple(f"{tie}_coplayers_{presence}" for tie in TIES for presence in PRESENCES)
 SIGNALS = (*SHARES, *FLOWS, *(f"{name}_squared" for name in SHARES))
+"""The squares let one close co-player who left count for more than many strangers."""
+_FAINTEST = 1e-30
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class _Lookups(NamedTuple):
     """For each visit, a column for each of PRESENCES."""
     home: Codes
     fallbacks: Codes
+
+
+class _Tally(NamedTuple):
+    """One player's servers in the order that they came up: the visited ones first."""
+
+    slots: Codes
+    """For each server, its place in that order, or -1."""
+    servers: Codes
+    sums: Floats
+    size: Longs
 
 
 class SignalSource:
@@ -60,7 +72,7 @@ class SignalSource:
         place, server, values = _signals(
             history.rows, history.visits, self._situation.routes, self._lookups, players
         )
-        return Signals(place, server, np.hstack([values, values[:, : len(SHARES)] ** 2]))
+        return Signals(place, server, values)
 
 
 @kernel
@@ -68,65 +80,90 @@ def _signals(
     rows: Rows, visits: Visits, routes: Routes, lookups: _Lookups, players: Codes
 ) -> tuple[Codes, Codes, Floats]:
     """Work grows with a player's contacts and their co-players' visits, not with the servers."""
-    server_count, flow = len(routes.offsets) - 1, len(SHARES)
-    ties, sums = np.zeros(len(lookups.home)), np.zeros((server_count, flow + len(FLOWS)))
-    visited_by, listed_for = np.full(server_count, -1), np.full(server_count, -1)
-    places, servers, values = [np.int32(0)] * 0, [np.int32(0)] * 0, [0.0] * 0
+    server_count, width = len(routes.offsets) - 1, len(SHARES) + len(FLOWS)
+    ties, partners = np.zeros(len(lookups.home)), np.empty_like(lookups.home)
+    slots, servers = np.full(server_count, -1, np.int32), np.empty(server_count, np.int32)
+    tally = _Tally(slots, servers, np.zeros((server_count, width)), np.zeros(1, np.int64))
+    pairs, values, count = np.empty((0, 2), np.int32), np.empty((0, len(SIGNALS))), 0
     for place, u in enumerate(players):
-        visited_by[visits.server[visits.offsets[u] : visits.offsets[u + 1]]] = u
-        found = _add_shares(
-            visits, lookups.presence, _ties(rows, lookups.fading, u, ties), ties, sums
-        )
-        if lookups.home[u] != NO_SERVER:
-            for route in range(
-                routes.offsets[lookups.home[u]], routes.offsets[lookups.home[u] + 1]
-            ):
-                sums[routes.destination[route], flow:] = routes.shares[route]
-                found.append(routes.destination[route])
-        for order in lookups.fallbacks:
-            found.extend(order[: TOP + visits.offsets[u + 1] - visits.offsets[u]])
-        for server in found:
-            if listed_for[server] != u and visited_by[server] != u:
-                places.append(np.int32(place))
-                servers.append(server)
-                values.extend(sums[server])
-            listed_for[server], sums[server] = u, 0
-    return np.array(places), np.array(servers), np.array(values).reshape(-1, flow + len(FLOWS))
+        for visit in range(visits.offsets[u], visits.offsets[u + 1]):
+            _slot(tally, visits.server[visit])
+        visited, partner_count = tally.size[0], _ties(rows, lookups.fading, u, ties, partners)
+        _add_shares(visits, lookups.presence, partners[:partner_count], ties, tally)
+        _add_others(routes, lookups, u, visited, tally)
+        size, end = tally.size[0], count + tally.size[0] - visited
+        if end > len(pairs):
+            pairs = np.concatenate((pairs, np.empty((end, 2), np.int32)))
+            values = np.concatenate((values, np.empty((end, len(SIGNALS)))))
+        pairs[count:end, 0], pairs[count:end, 1] = place, servers[visited:size]
+        _copy_with_squares(tally.sums[visited:size], values[count:end])
+        count = end
+        slots[servers[:size]], tally.sums[:size], tally.size[0] = -1, 0, 0
+    return pairs[:count, 0].copy(), pairs[:count, 1].copy(), values[:count]
 
 
-@kernel
-def _ties(rows: Rows, fading: Floats, u: int, ties: Floats) -> list[np.int32]:
-    """u's co-players. Their faded contacts are added up in `ties`, which held only zeros."""
-    partners = [np.int32(0)] * 0
-    for own in rows.by_player[rows.player_offsets[u] : rows.player_offsets[u + 1]]:
+@inlined
+def _slot(tally: _Tally, server: int) -> int:
+    if tally.slots[server] < 0:
+        tally.slots[server], tally.servers[tally.size[0]] = tally.size[0], server
+        tally.size[0] += 1
+    return int(tally.slots[server])
+
+
+@inlined
+def _ties(rows: Rows, fading: Floats, u: int, ties: Floats, partners: Codes) -> int:
+    """List and count u's co-players, and add up their faded contacts in `ties`, which was zero."""
+    count = 0
+    for place in range(rows.player_offsets[u], rows.player_offsets[u + 1]):
+        own = rows.by_player[place]
         match = rows.match[own]
         if rows.makes_contacts[match]:
             for other in range(rows.match_offsets[match], rows.match_offsets[match + 1]):
                 if other != own:
-                    if ties[rows.player[other]] == 0:
-                        partners.append(rows.player[other])
-                    ties[rows.player[other]] += max(fading[own], fading[other], 1e-30)
-    return partners
+                    v = partners[count] = rows.player[other]
+                    count += ties[v] == 0
+                    ties[v] += max(fading[own], fading[other], _FAINTEST)
+    return count
 
 
-@kernel
+@inlined
 def _add_shares(
-    visits: Visits, presence: Floats, partners: list[np.int32], ties: Floats, sums: Floats
-) -> list[np.int32]:
-    """Add each of SHARES to `sums`, clear `ties`, and list the servers that were touched."""
+    visits: Visits, presence: Floats, partners: Codes, ties: Floats, tally: _Tally
+) -> None:
+    """Add up SHARES, and clear `ties`."""
     total, total_square = 0.0, 0.0
     for v in partners:
         total, total_square = total + ties[v], total_square + ties[v] ** 2
-    touched = [np.int32(0)] * 0
+        prefetch(visits.server, visits.offsets[v])
+        prefetch(presence, visits.offsets[v] * len(PRESENCES))
     for v in partners:
         weights = (1 / len(partners), ties[v] / total, ties[v] ** 2 / total_square)
         for visit in range(visits.offsets[v], visits.offsets[v + 1]):
-            server = visits.server[visit]
-            touched.append(server)
-            for tie in range(len(TIES)):
-                for kind in range(len(PRESENCES)):
-                    sums[server, tie * len(PRESENCES) + kind] += (
-                        weights[tie] * presence[visit, kind]
-                    )
+            slot = _slot(tally, visits.server[visit])
+            for column in range(len(SHARES)):
+                tie, kind = divmod(column, len(PRESENCES))
+                tally.sums[slot, column] += weights[tie] * presence[visit, kind]
         ties[v] = 0
-    return touched
+
+
+@inlined
+def _add_others(routes: Routes, lookups: _Lookups, u: int, visited: int, tally: _Tally) -> None:
+    """Note FLOWS from u's latest server, and list enough of each fallback order."""
+    home = lookups.home[u]
+    if home != NO_SERVER:
+        for route in range(routes.offsets[home], routes.offsets[home + 1]):
+            slot = _slot(tally, routes.destination[route])
+            for flow in range(len(FLOWS)):
+                tally.sums[slot, len(SHARES) + flow] = routes.shares[route, flow]
+    for order in lookups.fallbacks:
+        for server in order[: TOP + visited]:
+            _slot(tally, server)
+
+
+@inlined
+def _copy_with_squares(sums: Floats, values: Floats) -> None:
+    for pair in range(len(sums)):
+        for column in range(sums.shape[1]):
+            values[pair, column] = sums[pair, column]
+        for column in range(len(SHARES)):
+            values[pair, sums.shape[1] + column] = sums[pair, column] ** 2

@@ -7,7 +7,16 @@ import numpy as np
 
 from gamepay_cli.graph.csr import offsets_of
 from gamepay_cli.mobility.flows import moves
-from gamepay_cli.mobility.history import DAY, NO_SERVER, Codes, Flags, Floats, History, Longs
+from gamepay_cli.mobility.history import (
+    DAY,
+    NO_SERVER,
+    Codes,
+    Flags,
+    Floats,
+    History,
+    Longs,
+    totals,
+)
 
 POPULARITY = ("players", "latest_players", "arrivals", "latest_arrivals", "newcomers", "exists")
 """Counts per server. "Latest" is the last quarter of a horizon; arrivals are per horizon."""
@@ -101,7 +110,7 @@ def _popularity(past: History, cutoff: int, timing: Timing) -> Floats:
         "newcomers": pace(timing.horizon, is_first),
         "exists": count(visits.arrival < cutoff) > 0,
     }
-    return np.column_stack([columns[name] for name in POPULARITY])
+    return np.column_stack([columns[name] for name in POPULARITY]).astype(np.float64)
 
 
 def _traits(past: History, cutoff: int, timing: Timing, active: Codes, matches: Longs) -> Floats:
@@ -118,7 +127,7 @@ def _traits(past: History, cutoff: int, timing: Timing, active: Codes, matches: 
         "servers": np.diff(visits.offsets)[active],
         "days_known": np.minimum(cutoff - first, timing.horizon) / DAY,
     }
-    return np.log1p(np.column_stack([columns[name] for name in TRAITS]), dtype=np.float64)
+    return np.asarray(np.log1p(np.column_stack([columns[name] for name in TRAITS])))
 
 
 def _routes(past: History, cutoff: int, timing: Timing) -> Routes:
@@ -128,13 +137,13 @@ def _routes(past: History, cutoff: int, timing: Timing) -> Routes:
     origin, destination = pairs >> 32, pairs.astype(np.int32)
     age = cutoff - traffic["time"].to_numpy()
     recent, lasting = (
-        np.bincount(route, np.exp2(-age / half_life), len(pairs))
+        totals(route, np.exp2(-age / half_life), len(pairs))
         for half_life in (timing.horizon / 2, 2 * timing.window)
     )
-    inflow_now, inflow = (np.bincount(destination, x, count) for x in (recent, lasting))
+    inflow_now, inflow = (totals(destination, x, count) for x in (recent, lasting))
     trending = lasting * (inflow_now / (inflow + _DOUBT))[destination]
     flows = recent, lasting, trending
-    shares = np.column_stack([x / (np.bincount(origin, x, count)[origin] + _DOUBT) for x in flows])
+    shares = np.column_stack([x / (totals(origin, x, count)[origin] + _DOUBT) for x in flows])
     order = np.lexsort((-shares.sum(axis=1), origin))
     kept = order[np.arange(len(origin)) - np.searchsorted(origin, origin) < _DESTINATIONS]
     offsets = offsets_of(np.bincount(origin[kept], minlength=count))

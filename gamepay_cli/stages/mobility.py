@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import date
-from functools import cache, partial
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.mobility.request import TASKS, Request
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from gamepay_cli.stages.mobility_parts import Parts
 
 SHOWN = 5
+_FROM_SETTINGS = ("window", "horizon", "seed", "max_group_size")
 _SHARED = ("as_of", "max_group_size")
 _SETTINGS = {
     "networks": (),
@@ -39,35 +42,46 @@ def run(job: Job, tasks: Collection[str] = (), **choices: Any) -> dict[str, Any]
 
     With no task named it runs them all, or only the scenario if `failover` names a server.
     """
-    Settings(**job.given)  # Checks their ranges.
-    request = Request(job.as_of, **job.given, **choices, lstm=has_lstm())
+    settings = Settings(**job.given)
+    chain = {name: getattr(settings, name) for name in _FROM_SETTINGS}
+    request = Request(job.as_of, **chain, **choices, lstm=has_lstm())
     _require_servers(job.workspace, request.as_of)
     closes = request.failover is not None
     names = [task for task in TASKS if task in tasks or not (tasks or closes)]
+    builder, before, results = _Builder(job.workspace, request), _stored_tasks(job.workspace), {}
+    for task in names + ["failover"] * closes:
+        recipe = _recipe(job.workspace, request, task)
+        stored, is_new = job.ensure(recipe, partial(builder.build, task, recipe))
+        results[task] = {**stored.summary, "fresh": not is_new, **_first_rows(task, stored)}
+    if removed := sorted({*before} - {*_stored_tasks(job.workspace)}):
+        log.info("Removed results made from other matches: %s.", ", ".join(removed))
+    first = next(iter(results.values()))
+    _warn(first["left_out"], results, request)
+    return {"as_of": first["as_of"], "folder": job.workspace.storage.locate("mobility"), **results}
 
-    @cache
-    def parts() -> "Parts":
+
+@dataclass
+class _Builder:
+    """Loads the matches, and numba with them, only when a part has to be built."""
+
+    workspace: Workspace
+    request: Request
+
+    @cached_property
+    def _parts(self) -> "Parts":
         from gamepay_cli.stages.mobility_parts import Parts
 
-        return Parts(job.workspace.tables, request)
+        return Parts(self.workspace.tables, self.request)
 
-    def build(task: str) -> Stored:
-        summary, frames = parts().build(task)
-        with job.workspace.transaction() as changes:
-            for outdated in _outdated(job.workspace, request, task):
-                job.workspace.stages.remove(changes, f"mobility/{outdated}")
-            recipe = _recipe(job.workspace, request, task)
-            return job.workspace.stages.save(changes, recipe, summary, frames)
-
-    before, results = set(_stored_tasks(job.workspace)), {}
-    for task in names + ["failover"] * closes:
-        stored, is_new = job.ensure(_recipe(job.workspace, request, task), partial(build, task))
-        results[task] = {**stored.summary, "fresh": not is_new, **_first_rows(task, stored)}
-    if removed := sorted(before - set(_stored_tasks(job.workspace))):
-        log.info("Removed results made from other matches: %s.", ", ".join(removed))
-    _warn(results, request)
-    folder = job.workspace.storage.locate("mobility")
-    return {"as_of": stored.summary["as_of"], "folder": folder, **results}
+    def build(self, task: str, recipe: Recipe) -> Stored:
+        """Parts that describe other matches go, since they would pass for this one's companions."""
+        summary, frames = self._parts.build(task)
+        with self.workspace.transaction() as changes:
+            for other in _stored_tasks(self.workspace):
+                part = _find(self.workspace, other)
+                if part and _basis(part.recipe) != _basis(recipe):
+                    self.workspace.stages.remove(changes, part.recipe.name)
+            return self.workspace.stages.save(changes, recipe, summary, frames)
 
 
 def stored_part(workspace: Workspace, task: str) -> Stored:
@@ -119,23 +133,13 @@ def _find(workspace: Workspace, task: str) -> Stored | None:
         return None
 
 
-def _outdated(workspace: Workspace, request: Request, newest: str) -> list[str]:
-    """The parts that describe other rows than the newest, and would pass for its companions."""
-
-    def basis(recipe: Recipe) -> list[str]:
-        return [*(str(recipe.settings[name]) for name in _SHARED), recipe.inputs["matches"]]
-
-    current = basis(_recipe(workspace, request, newest))
-    stored = {task: _find(workspace, task) for task in _stored_tasks(workspace) if task != newest}
-    return [task for task, part in stored.items() if part and basis(part.recipe) != current]
+def _basis(recipe: Recipe) -> list[str]:
+    return [*(str(recipe.settings[name]) for name in _SHARED), recipe.inputs["matches"]]
 
 
 def _require_servers(workspace: Workspace, as_of: date | None) -> None:
-    everything, parts = (
-        workspace.tables.parts("matches"),
-        workspace.tables.parts("matches", end=as_of),
-    )
-    if not everything:
+    parts = workspace.tables.parts("matches", end=as_of)
+    if not workspace.tables.parts("matches"):
         raise DataError(
             f"{workspace.storage.address} holds no matches. Load some with `gamepay ingest FILE "
             "--table matches`, or name another workspace with -w."
@@ -156,25 +160,17 @@ def _require_servers(workspace: Workspace, as_of: date | None) -> None:
 def _first_rows(task: str, stored: Stored) -> dict[str, Any]:
     """The top of a part's tables. They are read back, since manifests hold no player's id."""
     if task == "flows":
-        flows = stored.frame("flows")
-        latest = (
-            flows.filter(flows["period_start"] == flows["period_start"].max())
-            if len(flows)
-            else flows
-        )
-        busiest = latest.sort("moves", descending=True, maintain_order=True)
-        leaders = stored.frame("leaders")
+        latest = stored.frame("flows").filter(pl.col("period_start") == pl.max("period_start"))
         return {
-            "top_flows": busiest.head(SHOWN).to_dicts(),
-            "top_leaders": leaders.head(SHOWN).to_dicts(),
+            "top_flows": latest.sort(-pl.col("moves"), maintain_order=True)[:SHOWN].to_dicts(),
+            "top_leaders": stored.frame("leaders")[:SHOWN].to_dicts(),
         }
     if task == "forecast":
-        return {"top_arrivals": stored.frame("arrivals").head(SHOWN).to_dicts()}
+        return {"top_arrivals": stored.frame("arrivals")[:SHOWN].to_dicts()}
     return {"destinations": stored.frame("failover").to_dicts()} if task == "failover" else {}
 
 
-def _warn(results: dict[str, dict[str, Any]], request: Request) -> None:
-    left_out = next(iter(results.values()))["left_out"]
+def _warn(left_out: dict[str, int], results: dict[str, Any], request: Request) -> None:
     if left_out["large_matches"]:
         log.warning(
             f"{left_out['large_matches']:,} matches of more than {request.max_group_size:,} "

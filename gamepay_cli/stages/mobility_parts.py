@@ -155,7 +155,7 @@ class Parts:
             "level": arrivals.LEVEL,
             "backtest": backtest and {"as_of": shift(self._as_of, -request.horizon), **backtest},
         }
-        if reason := self._one_server or self._nobody_active(latest.situation.active):
+        if reason := self._one_server or self._nobody_active(len(latest.situation.active)):
             return _Part({}, {name: frame.clear() for name, frame in frames.items()}, reason)
         return _Part(summary, frames, cautions=self._forecast_cautions())
 
@@ -170,14 +170,15 @@ class Parts:
         latest, closed = self._forecast[0], servers.index(name)
         players = int(latest.situation.count("players")[closed])
         table = failover_table(latest.situation, latest.model, closed)
-        reason = self._one_server or self._nobody_active(range(players), " on that server")
+        reason = self._one_server or self._nobody_active(players, " on that server")
         summary = {
             "scenario": True,
             "server": name,
             "players": players,
             "window": self._request.window,
         }
-        return _Part(summary, {"failover": table}, reason)
+        guess = "No past horizon could be learned from, so all signals weigh the same."
+        return _Part(summary, {"failover": table}, reason, [guess] * (not latest.is_fitted))
 
     def _classified(
         self, task: str, examples: classify.Examples, models: dict[str, classify.Classifier]
@@ -194,8 +195,11 @@ class Parts:
 
     def _forecast_cautions(self) -> list[str]:
         (latest, backtest), days = self._forecast, (self._as_of - self._span.start).days
-        fitting = f" Use --horizon {days * 2 // 5}, or load more days." if days >= 3 else ""
-        short = f"The matches cover {days} days, too few to"
+        shorter = days * 2 // 5
+        fitting = f" Use --horizon {shorter}, or load more days." * (
+            0 < shorter < self._request.horizon
+        )
+        short = f"The {days} days of matches hold too little to"
         cautions = []
         if not latest.is_fitted:
             cautions += [
@@ -216,9 +220,9 @@ class Parts:
             ]
         return cautions
 
-    def _nobody_active(self, players: Any, where: str = "") -> str | None:
+    def _nobody_active(self, players: int, where: str = "") -> str | None:
         when = f"in the {self._request.window} days before {self._as_of}"
-        return None if len(players) else f"nobody played{where} {when}"
+        return None if players else f"nobody played{where} {when}"
 
     @property
     def _one_server(self) -> str | None:

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy.optimize import approx_fprime
 
+from gamepay_cli import jit
 from gamepay_cli.mobility import arrivals, forecast, next_server, ranking
 from gamepay_cli.mobility.failover import failover_table
 from gamepay_cli.mobility.history import DAY, history_of
@@ -160,3 +161,12 @@ def test_failover_shares_out_every_player_by_their_chances():
     assert table["server_id"].to_list() == ["b", "c", "d"]
     assert (table["players"].sum(), table["matches"].sum()) == pytest.approx((2, 3))
     assert table["players"].to_numpy() == pytest.approx(shares.sum(axis=0), abs=0.03)
+
+
+def test_any_thread_count_gives_the_same_bits(game, monkeypatch):
+    monkeypatch.setattr(ranking, "_BLOCK", 256)
+    results = []
+    for threads in 1, 3:
+        monkeypatch.setattr(jit, "thread_count", lambda count=threads: count)
+        results.append([table.rows() for table in tables_of(game, 28)[:2]])
+    assert results[0] == results[1]
