@@ -28,6 +28,7 @@ def _connect(_environment: frozenset[tuple[str, str]]) -> "_S3":
     return _S3(
         use_listings_cache=False,
         skip_instance_cache=True,
+        max_concurrency=1,  # So that one request reads a file, and cannot mix two versions.
         default_block_size=2 << 20,
         config_kwargs={"retries": {"mode": "standard"}, "max_pool_connections": 32},
     )

@@ -6,18 +6,23 @@ import os
 import uuid
 import zlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import polars as pl
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.workspace.addresses import filesystem_of, is_local, normalized
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 FORMAT_VERSION = 1
+_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,9 @@ class Storage:
 
     def read_bytes(self, name: str) -> bytes:
         return bytes(self.fs.cat_file(self._path(name)))
+
+    def read_span(self, name: str, span: range) -> bytes:
+        return bytes(self.fs.cat_file(self._path(name), start=span.start, end=span.stop))
 
     def read_checked(self, file: StoredFile, remedy: str) -> bytes:
         """A file's bytes, unless they are no longer the ones that were written."""
@@ -141,16 +149,25 @@ class Storage:
 
     def remove(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there, and the folders that it leaves empty."""
-        for file in self.fs.find(self._path(name)):
-            self.confirm_lock()
-            with suppress(FileNotFoundError):
-                self.fs.rm_file(file)
+        self.for_each(self._remove_file, self.fs.find(self._path(name)))
         if self.is_local:
             path = Path(self._path(name))
             inner = [Path(folder) for folder, _, _ in os.walk(path, topdown=False)]
             for folder in [*inner, *path.parents[: name.count("/")]]:
                 with suppress(OSError):
                     folder.rmdir()
+
+    def for_each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Make independent requests. In object storage, where each is slow, they overlap."""
+        if self.is_local:
+            return list(map(request, items))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(request, items))
+
+    def _remove_file(self, path: str) -> None:
+        self.confirm_lock()
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(path)
 
     @cached_property
     def _root(self) -> str:

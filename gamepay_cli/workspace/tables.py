@@ -59,7 +59,8 @@ def read_parts(
     # Small parts are read many at a time, since a read costs more than a few hundred rows do.
     batches = (total // _BYTES_PER_READ for total in accumulate(part.file.size for part in parts))
     for _, batch in groupby(zip(batches, parts, strict=True), itemgetter(0)):
-        contents = [storage.read_checked(part.file, _REMEDY) for _, part in batch]
+        files = [part.file for _, part in batch]
+        contents = storage.for_each(lambda file: storage.read_checked(file, _REMEDY), files)
         scan = pl.scan_parquet(
             contents, schema=schema, missing_columns="insert", extra_columns="ignore"
         )

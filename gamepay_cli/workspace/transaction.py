@@ -7,7 +7,6 @@ through the journal, and the next writer finishes it.
 
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,6 @@ from gamepay_cli.workspace.storage import Storage, StoredFile
 
 JOURNAL = "journal.json"
 _STAGING = ".staging"
-_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,6 @@ def _finish(storage: Storage) -> None:
         return
     staged = set(storage.files(journal.folder))
     waiting = [name for name in journal.moves if f"{journal.folder}/{name}" in staged]
-    with ThreadPoolExecutor(1 if storage.is_local else _REQUESTS_AT_ONCE) as pool:
-        list(pool.map(lambda name: storage.move(f"{journal.folder}/{name}", name), waiting))
-        list(pool.map(storage.remove, journal.removals))
+    storage.for_each(lambda name: storage.move(f"{journal.folder}/{name}", name), waiting)
+    storage.for_each(storage.remove, journal.removals)
     storage.remove(JOURNAL)

@@ -17,6 +17,9 @@ def small_game(built_once):
 
     def build(folder):
         invoke("simulate", folder / "exports", "--players", 3000, "--days", 12, "--format", "csv")
+        # These reach back two years, and a part for each of those days would slow every test.
+        for table in ("players", "guilds", "friends"):
+            (folder / f"exports/{table}.csv").unlink()
         invoke("run", folder / "exports", "-w", folder / "workspace", *FLAGS)
 
     return built_once("small-game", build)

@@ -60,6 +60,14 @@ def test_listings_show_what_another_client_has_just_done(bucket):
     assert not storage.exists("a/1")
 
 
+def test_spans_and_lines_read_as_from_a_disk(bucket, tmp_path):
+    for storage in (Storage(bucket), Storage(str(tmp_path))):
+        storage.write_bytes("text", b"one\ntwo\n")
+        assert storage.read_span("text", range(2, 5)) == b"e\nt"
+        with storage.open("text") as file:
+            assert [file.readline(9), file.readline(2), file.tell()] == [b"one\n", b"tw", 6]
+
+
 def test_a_second_writer_exits_75_or_waits(gamepay, bucket, monkeypatch):
     monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.1)
     order = []
