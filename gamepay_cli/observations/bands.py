@@ -58,8 +58,10 @@ def level_starts(levels: Values) -> list[float]:
     if len(distinct) < 2:
         return []
     shares = np.arange(1, _LEVEL_CANDIDATES) / _LEVEL_CANDIDATES
-    edges = np.r_[distinct[0], quantile_starts(levels, shares), 2 * distinct[-1] - distinct[-2]]
-    below = np.searchsorted(np.sort(levels), edges) / len(levels)
+    edges: Values = np.r_[
+        distinct[0], quantile_starts(levels, shares), 2 * distinct[-1] - distinct[-2]
+    ]
+    below: Values = np.searchsorted(np.sort(levels), edges) / len(levels)
     for cut_count in (2, 1):
         inner = combinations(range(1, len(edges) - 1), cut_count)
         bars = np.array([(0, *cuts, len(edges) - 1) for cuts in inner], int, ndmin=2)

@@ -37,7 +37,7 @@ def precision_recall(axes: Axes, curves: pl.DataFrame, base_rate: float) -> None
 def calibration(axes: Axes, bands: list[Row]) -> None:
     predicted, observed = (numbers(b[key] for b in bands) for key in ("predicted", "observed"))
     most = 1.05 * max(predicted.max(), observed.max(), 1e-4)
-    axes.plot(predicted, observed, "o-", color=BLUE, label="A tenth of the players", clip_on=False)
+    axes.plot(predicted, observed, "o-", color=BLUE, label="A band of players", clip_on=False)
     axes.plot((0, most), (0, most), "--", color=GREY, linewidth=1, label="Exactly as promised")
     axes.set(xlim=(0, most), ylim=(0, most), xlabel="Promised chance", ylabel="Share who paid")
     _finish(axes)
@@ -47,7 +47,7 @@ def _compare(axes: Axes, curves: pl.DataFrame, x: str, y: str, chance: tuple[flo
     origin = [0] if chance[0] == 0 else []
     for method, color in _DRAWN.items():
         points, is_model = curves.filter(method=method), method == "model"
-        style = {"linewidth": 2.2 if is_model else 1.3, "zorder": 3 + is_model, "color": color}
+        style: Row = {"linewidth": 2.2 if is_model else 1.3, "zorder": 3 + is_model, "color": color}
         line = (numbers([*origin, *points[name]]) for name in (x, y))
         axes.plot(*line, label=METHODS[method], **style)
     axes.plot((0, 1), chance, "--", color=GREY, linewidth=1, label="At random")

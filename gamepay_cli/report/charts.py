@@ -35,8 +35,8 @@ def as_logarithmic(axis: Axis, unit: str = "") -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}{unit}"))
 
 
-def legend_above(axes: Axes, columns: int = 3) -> None:
-    axes.figure.legend(loc="outside upper center", ncols=columns, columnspacing=1.2)
+def legend_above(axes: Axes, columns: int = 4) -> None:
+    axes.figure.legend(loc="outside upper center", ncols=columns, columnspacing=1, handlelength=1.4)
 
 
 def label_rows(axes: Axes, labels: Sequence[str], row_height: float = 0.27) -> None:

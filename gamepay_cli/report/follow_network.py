@@ -54,6 +54,7 @@ def drawing(axes: Axes, edges: pl.DataFrame) -> None:
     sizes = 30 + 22 * np.sqrt(np.bincount(pairs[:, 1], minlength=len(first)))
     days = (times - times.min()) / np.timedelta64(1, "D")
     colors = LinearSegmentedColormap.from_list("arrival", [BLUE, "#b9b3c4", ORANGE], 24)
-    marks = axes.scatter(*places.T, sizes, days, cmap=colors, edgecolors="white", zorder=4)
+    x, y = places.T
+    marks = axes.scatter(x, y, sizes, c=days, cmap=colors, edgecolors="white", zorder=4)
     axes.figure.colorbar(marks, label="Days after the first arrival", shrink=0.8, aspect=30)
     axes.set_axis_off()

@@ -4,7 +4,6 @@ from typing import Any
 
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from gamepay_cli.report.charts import as_percent, draw_tail, legend_above
 from gamepay_cli.report.svg import BLUE, ORANGE, figure
@@ -29,8 +28,6 @@ def moves(axes: Axes, flows: pl.DataFrame) -> None:
         axes.plot(
             periods["period_start"].to_numpy(), periods[column], "o-", color=color, label=name
         )
-    axes.xaxis.set_major_locator(days := AutoDateLocator(minticks=3, maxticks=7))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(days, show_offset=False))
     axes.set(xlabel="Start of the period", ylabel="Moves", ylim=(0, None))
     legend_above(axes)
 

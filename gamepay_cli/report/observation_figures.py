@@ -45,11 +45,10 @@ def conversion(axes: Axes, series: Mapping[str, Sequence[Row]], title: str) -> N
         places = np.arange(len(points)) + 0.08 * (position - (len(series) - 1) / 2)
         rate, low, high = _rates(points)
         color = COLORS[position % len(COLORS)]
-        axes.plot(places, rate, "o-", color=color, label=name)
+        axes.plot(places, rate, "o-", color=color, label=name, clip_on=False)
         axes.vlines(places, low, high, color, linewidth=1, alpha=0.45)
     labels = [point["label"] for point in next(iter(series.values()))]
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(labels)), labels, **slant)
+    axes.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor")
     axes.set(xlabel=title, ylabel="Started paying", ylim=(0, None))
     as_percent(axes.yaxis)
     if len(series) > 1:
@@ -68,7 +67,7 @@ def shapes(axes: Axes, series: Mapping[str, Sequence[Row]]) -> None:
     axes.set_xticks(range(len(points)), [""] * len(points))
     axes.set_xlabel("From one circle to four strangers", labelpad=26)
     as_percent(axes.yaxis)
-    under = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": GREY}
+    under: Row = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": GREY}
     for place, point in enumerate(points):
         corners = _CORNERS * (0.24, 0.035) + (place, -0.09)
         for edge in point["edges"]:

@@ -1,6 +1,7 @@
 """Fills the templates. Whatever they are handed is escaped, except the figures."""
 
 from collections.abc import Callable
+from datetime import date
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -21,7 +22,6 @@ _FORMATS = {
     "amount": ",.2f",
     "tenths": ",.1f",
     "score": ".3f",
-    "change": "+.3f",
     "percent": ".1%",
     "share": ".0%",
     "small": ".2g",
@@ -38,7 +38,7 @@ def render(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {name: _formatter(style) for name, style in _FORMATS.items()}
-    templates.filters |= {"styled": _styled, "words": _words}
+    templates.filters |= {"day": _day, "styled": _styled, "words": _words}
     templates.globals |= {
         "version": __version__,
         "charts": charts,
@@ -56,6 +56,12 @@ def _styled(value: Any, style: str) -> str:
 
 def _formatter(style: str) -> Callable[[Any], str]:
     return lambda value: _styled(value, style)
+
+
+def _day(iso: str) -> str:
+    """A date such as 3 March 2025, which does not break across lines."""
+    day = date.fromisoformat(iso)
+    return f"{day.day} {day:%B %Y}".replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _words(name: str) -> str:

@@ -26,6 +26,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "gamepay",
     "text.parse_math": False,
+    "date.converter": "concise",
     "font.size": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -1,0 +1,80 @@
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+AS_OF = ("--as-of", "2025-03-01")
+
+
+def observed(gamepay, exports, *flags):
+    gamepay("ingest", exports)
+    gamepay("build-graph", *flags)
+    gamepay("features", *flags)
+    return gamepay("observe", *flags, "--json")
+
+
+def test_counts_agree_with_the_stored_features_and_the_raw_payments(
+    gamepay, sample_workspace, sample_data
+):
+    result = gamepay("observe", "--json").json
+    assert result["as_of"] == "2025-03-17"
+    paid = pl.read_csv(sample_data / "payments.csv.gz").filter(pl.col("amount") > 0)["player_id"]
+    table = pl.read_parquet(sample_workspace / "snapshots/2025-03-17/features.parquet")
+    table = table.with_columns(pays=pl.col("player_id").is_in(paid.implode()))
+
+    def counts(rows):
+        return rows.height, rows["pays"].sum()
+
+    def totals(*points):
+        return sum(p["players"] for p in points), sum(p["new_payers"] for p in points)
+
+    risks = {row["label"]: row for row in result["attributes"]}
+    male, female = (table.filter(gender=gender)["pays"].mean() for gender in ("male", "female"))
+    assert risks["Gender: male"]["ratio"] == pytest.approx(male / female)
+    assert totals(risks["In a guild"]) == counts(table.filter("in_guild"))
+    assert totals(*(row for row in risks.values() if row["attribute"] == "level")) == counts(table)
+    curves, bands = result["curves"], result["activity_bands"]
+    (ties,) = [row for row in curves["ties"] if row["threshold"] == 5]
+    assert totals(curves["paying_neighbors"][6]) == counts(
+        table.filter(pl.col("paying_neighbors").is_between(6, 7))
+    )
+    assert totals(ties["strong"][1]) == counts(table.filter(strong_paying_neighbors=1))
+    assert totals(ties["weak"][2]) == counts(table.filter(weak_paying_neighbors=2))
+    assert totals(*curves["neighbor_spend"][1:]) == counts(
+        table.filter(pl.col("paying_neighbors") > 0)
+    )
+    four = table.filter(paying_neighbors=4)
+    assert totals(*curves["shapes"]) == counts(four)
+    assert totals(*curves["shapes"][:6]) == counts(four.filter(paying_components=1))
+    assert totals(*(band["paying_neighbors"][4] for band in bands)) == counts(four)
+    assert len(result["effects"]) == 6
+
+    assert not gamepay("observe", "--json").json["built"]
+    text = gamepay("observe").out
+    assert "associations" in text
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_few_new_payers_give_a_warning_and_no_finding(gamepay, tiny_game):
+    outcome = observed(gamepay, tiny_game / "input", *AS_OF)
+    assert "too few to tell groups apart" in outcome.message
+    assert {effect["finding"] for effect in outcome.json["effects"]} == {"too few"}
+
+
+def test_a_game_without_graph_gender_or_level(gamepay, tiny_game):
+    Path("exports").mkdir()
+    shutil.copy(tiny_game / "input/payments.csv", "exports")
+    events = pl.read_csv(tiny_game / "input/events.csv", infer_schema=False)
+    events.drop("level").write_csv("exports/events.csv")
+    result = observed(gamepay, "exports", *AS_OF).json
+    assert [row["attribute"] for row in result["attributes"]] == ["login"]
+    assert (result["curves"], result["effects"]) == (None, [])
+    assert "no social effects" in gamepay("observe", *AS_OF).out
+    assert "no social effects" in Path(gamepay("report").out.strip()).read_text("utf-8")
+
+
+def test_needs_features_and_known_labels(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input")
+    assert "gamepay build-graph" in gamepay("observe", *AS_OF, code=3).message
+    assert "not known yet" in gamepay("observe", "--as-of", "2026-01-01", code=3).message

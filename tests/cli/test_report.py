@@ -1,0 +1,109 @@
+import re
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from gamepay_cli.simulator.config import GameConfig
+from gamepay_cli.simulator.game import simulate_tables
+
+NAMES = ["<script>alert(1)</script>", r"$\frac{a$ & b$", "東京サーバー", '{{ 7 * 7 }}"><b>']
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.texts, self.labels = [], [], [], []
+        self.source = Path(path).read_text("utf-8")
+        self.feed(self.source)
+        self.text = " ".join(" ".join(self.texts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("src", "href"))]
+
+    def handle_data(self, data):
+        (self.labels if self.lasttag == "text" else self.texts).append(data)
+
+
+def report(gamepay, *flags):
+    return Page(gamepay("report", *flags).out.strip())
+
+
+def test_the_verdict_comes_first_and_missing_parts_name_their_commands(gamepay, sample_workspace):
+    backtest = gamepay("evaluate", "--json").json
+    page = report(gamepay)
+    verdict = page.text.partition("How good is the list?")[0]
+    assert f"{backtest['new_payers']} of them made a first purchase" in verdict
+    assert f"{backtest['top']['10']['lift']:.1f}× as many" in verdict
+    assert backtest["verdict_text"] in verdict
+    assert page.tags.count("svg") == 4
+    for command in ("evaluate --compare", "evaluate --ablate", "observe", "mobility"):
+        assert f"<code>gamepay {command}</code>" in page.source
+    assert "Stale" not in page.text
+    assert report(gamepay, "-o", "new/copy.html").source == page.source
+
+
+def test_stale_and_damaged_parts_are_marked(gamepay, sample_workspace):
+    Path("payments.csv").write_text("player_id,time,amount\nlate,2025-03-20T10:00:00Z,5\n")
+    gamepay("ingest", "payments.csv")
+    outcome = gamepay("report", "--json")
+    assert "as stale: model, scores, evaluation" in outcome.message
+    assert "Stale: the test of the list, because labels changed" in Page(outcome.json["path"]).text
+    (sample_workspace / "snapshots/2025-03-17/curves.parquet").write_bytes(b"cut")
+    page = report(gamepay)
+    assert "Damaged: the test of the list" in page.text
+    assert "svg" not in page.tags
+
+
+def test_names_from_the_data_stay_text_and_no_player_is_named(gamepay):
+    tables = simulate_tables(GameConfig(players=1200, days=56, servers=4))
+    servers = {f"server-{number}": name for number, name in enumerate(NAMES, 1)}
+    tables["matches"] = tables["matches"].with_columns(pl.col("server_id").replace(servers))
+    genders = {"male": NAMES[1], "female": NAMES[2]}
+    tables["players"] = tables["players"].with_columns(pl.col("gender").replace(genders))
+    Path("exports").mkdir()
+    for name, rows in tables.items():
+        rows.write_parquet(f"exports/{name}.parquet")
+    members = tables["players"][:400].select("player_id", group=pl.Series(NAMES * 100))
+    members.with_columns(time=pl.lit("2025-02-01")).write_csv("members.csv")
+    gamepay("ingest", "exports")
+    for command in ("build-graph", "features", "observe"):
+        gamepay(command, "--as-of", "2025-02-10")
+    gamepay(
+        "mobility", *(f"--task={task}" for task in ("networks", "follows", "flows", "forecast"))
+    )
+    gamepay("mobility", "--failover", NAMES[0])
+    gamepay("campaign", "import", "spring", "members.csv")
+    findings = gamepay("campaign", "readout", "spring", "--json").json["findings"]
+    page = report(gamepay)
+    assert {*NAMES, f"Gender: {NAMES[1]}"} <= set(page.labels)
+    assert {*NAMES, *findings} <= set(page.texts)
+    assert not {"script", "link", "img", "image", "iframe"} & set(page.tags)
+    assert all(link.startswith("#") for link in page.links)
+    assert "http" not in page.source
+    assert not re.search(r"\bp\d{4}\b", " ".join(page.texts + page.labels))
+
+
+def test_a_tiny_game_with_skipped_models(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input")
+    assert "has not been tested yet" in report(gamepay).text
+    gamepay("mobility")
+    page = report(gamepay)
+    assert "Skipped: the model of who gains followers, because" in page.text
+    assert "One follow network" in page.text
+
+
+def test_an_empty_workspace_is_refused(gamepay):
+    assert "holds nothing to report" in gamepay("report", code=3).message
+
+
+@pytest.mark.parametrize("name", ["events.csv", "gamepay.toml"])
+def test_output_replaces_only_a_web_page(gamepay, tiny_game, name):
+    shutil.copytree(tiny_game / "input", "exports")
+    gamepay("ingest", "exports")
+    Path(name).write_text("# mine")
+    assert "not a web page" in gamepay("report", "-o", name, code=2).message
+    assert Path(name).read_text() == "# mine"
