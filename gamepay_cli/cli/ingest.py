@@ -16,6 +16,7 @@ __all__ = ["command", "render", "source_options", "sources_from"]
 _MOST_LINES = 12
 _COUNTS = {
     "added_rows": "added",
+    "already_stored_rows": "stored already",
     "replaced_rows": "replaced",
     "rejected_rows": "set aside in rejects/",
     "repeated_transactions": "repeating a transaction, which counts once",
@@ -62,7 +63,7 @@ def render(result: dict[str, Any]) -> None:
     if counts := [f"{result[key]:,} {words}" for key, words in _COUNTS.items() if result[key]]:
         say(f"Rows: {'; '.join(counts)}.")
     elif not result["dry_run"]:
-        say("They hold no new rows.")
+        say("There were no rows.")
     if result["dry_run"]:
         rows = [
             (file["path"], name, count, file["first_day"], file["last_day"])

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
+from itertools import islice
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from gamepay_cli.readers.batch import Batch, UnreadableError, numbered
 from gamepay_cli.readers.header import Header
 from gamepay_cli.readers.streams import Stream, count, decoded
 
+_CELLS_AT_ONCE = 100_000
 _OPEN_QUOTE = "a quote opens here and is not closed. Mend the line, or export the file again."
 
 
@@ -53,9 +55,7 @@ def _read_regular(block: bytes, before: int, header: Header) -> Batch | None:
     is_unfinished = not block.endswith(b"\n")
     delimiters = count(block, header.delimiter.encode())
     if b'"' in block:
-        if any(column.str.contains_any(['"', "\n"]).any() for column in rows):
-            return None
-        if count(block, b'"') % 2:
+        if not _is_well_quoted(block, header.delimiter):
             return None
         inside = pl.all().str.count_matches(header.delimiter, literal=True).sum()
         delimiters -= sum(rows.select(inside).row(0))
@@ -69,36 +69,64 @@ def _read_regular(block: bytes, before: int, header: Header) -> Batch | None:
     return Batch(rows, numbered(before + 1, rows.height), before + rows.height, (), is_unfinished)
 
 
+def _is_well_quoted(block: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever enclose a whole cell on one line, or are doubled inside one."""
+    mark = f"\\x{ord(delimiter):02x}"
+    cell = f'(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)'
+    text = pl.Series([block]).cast(pl.String)
+    return bool(text.str.contains(f"^{cell}(?:(?:{mark}|\r?\n){cell})*$").item())
+
+
 def _read_irregular(block: bytes, before: int, header: Header) -> tuple[Batch, bytes]:
     """The careful way. Also returns the last lines, if they lie in a quote that is still open."""
-    text = io.StringIO(decoded(block, before), newline="\n")
-    reader = csv.reader(text, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    width, held = len(header.names), b""
-    rows, lines, unreadable = [], [], []
-    while not held:
-        done = reader.line_num
-        try:
-            row = next(reader)
-        except StopIteration:
-            break
-        except csv.Error as problem:
-            if "end of data" in str(problem):
-                held = block.split(b"\n", done)[-1]
-            elif reader.line_num > done + 1:
-                raise UnreadableError(_OPEN_QUOTE, before + done + 1) from None
+    decoded(block, before)
+    parser = _Parser(block, before, header)
+    rows, schema = parser.rows(), dict.fromkeys(header.names, pl.String)
+    frames = [pl.DataFrame(schema=schema)]
+    while some := list(islice(rows, _CELLS_AT_ONCE // len(schema))):
+        frames.append(pl.DataFrame(some, schema, orient="row"))
+    lines, is_unfinished = pl.Series(parser.lines, dtype=pl.Int64), not block.endswith(b"\n")
+    batch = Batch(pl.concat(frames), lines, before + parser.done, parser.unreadable, is_unfinished)
+    return batch, block.split(b"\n", parser.done)[-1] if parser.is_in_quote else b""
+
+
+class _Parser:
+    """Python's CSV reader, noting the line of each row and of each fault."""
+
+    def __init__(self, block: bytes, before: int, header: Header) -> None:
+        text = map(bytes.decode, io.BytesIO(block))
+        self._reader = csv.reader(
+            text, delimiter=header.delimiter, skipinitialspace=True, strict=True
+        )
+        self._before, self._header = before, header
+        self.done, self.is_in_quote = 0, False
+        self.lines: list[int] = []
+        self.unreadable: list[tuple[int, str]] = []
+
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        width = len(self._header.names)
+        while (row := self._next()) is not None:
+            if _is_filler(row, self._header):
+                continue
+            line = self._before + self.done + 1
+            if len(row) < width or "".join(row[width:]).strip():
+                self.unreadable.append((line, _wrong_width(len(row), width)))
             else:
-                unreadable.append((before + done + 1, "a stray quote or line end. Mend the line"))
-            continue
-        if _is_filler(row, header):
-            continue
-        if len(row) < width or "".join(row[width:]).strip():
-            unreadable.append((before + done + 1, _wrong_width(len(row), width)))
-        else:
-            rows.append(tuple(row[:width]))
-            lines.append(before + done + 1)
-    frame = pl.DataFrame(rows, dict.fromkeys(header.names, pl.String), orient="row")
-    numbers = pl.Series(lines, dtype=pl.Int64)
-    return Batch(frame, numbers, before + done, unreadable, not block.endswith(b"\n")), held
+                self.lines.append(line)
+                yield tuple(row[:width])
+
+    def _next(self) -> list[str] | None:
+        self.done = self._reader.line_num
+        try:
+            return next(self._reader, None)
+        except csv.Error as problem:
+            line, self.is_in_quote = self._before + self.done + 1, "end of data" in str(problem)
+        if self.is_in_quote:
+            return None
+        if self._reader.line_num > self.done + 1:
+            raise UnreadableError(_OPEN_QUOTE, line)
+        self.unreadable.append((line, "a stray quote or line end. Mend the line"))
+        return []
 
 
 def _is_filler(row: list[str], header: Header) -> bool:

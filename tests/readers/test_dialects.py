@@ -63,6 +63,7 @@ SAME = {
     "space before a quote": CLEAN.replace("1234.5", ' "1,234.5"'),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "joined exports": f"{HEADER}\n{FIRST}\n{HEADER}\n{SECOND}\n",
+    "doubled quotes": f'{HEADER},item\r\n{FIRST},"5"", gold"\r\n{SECOND},""\r\n',
     "stray quote": f'{HEADER},item\n{FIRST},5" sword\n{SECOND},bow\n',
     "line end in a cell": f'{HEADER},note\n{FIRST},"a\n""b"",c"\n{SECOND},\n',
     "gzip": gzip.compress(CLEAN.encode()),

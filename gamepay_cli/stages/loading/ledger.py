@@ -23,6 +23,7 @@ class Outcome:
     """What loading one file did to the tables, in rows."""
 
     added: int = 0
+    already_stored: int = 0
     replaced: int = 0
     kept: int = 0
     """Rows that the file had at its last load and has no more, and that stay."""
@@ -88,8 +89,9 @@ class Ledger:
     def _enter(self, address: str, new: Version, policy: str) -> Outcome:
         if original := self._copies[address]:
             self._record(address, replace(original, stamp=new.stamp))
-            return Outcome()
-        outcome = Outcome(added=self._shelf.put_on(new.slices))
+            return Outcome(already_stored=new.rows)
+        already_stored = self._shelf.rows(new.slices)
+        outcome = Outcome(self._shelf.put_on(new.slices), already_stored)
         if old := self.versions.get(address):
             earlier = [key for key in old.held if key not in new.slices]
             if policy == "replace":

@@ -45,7 +45,12 @@ class Overlap:
 
 
 def compare(task: Comparison) -> Overlap:
-    """Counted on a sample of the rows where a day is huge."""
+    """Counted on a sample of the rows where a day is huge. Other columns mean other facts."""
+    had, has = (
+        {name for part in side.parts for name in part.filled} for side in (task.old, task.new)
+    )
+    if not (task.is_same_file or had <= has):
+        return Overlap(0, 0)
     one_in = 1 + sum(part.rows for part in (*task.old.parts, *task.new.parts)) // _SAMPLE_ROWS
     old, new = (_hashes(side, task, one_in) for side in (task.old, task.new))
     return Overlap(len(old), int(old.is_in(new.implode()).sum()))

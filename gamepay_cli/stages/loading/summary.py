@@ -20,6 +20,7 @@ def summarise(
     return {
         "files": [_describe(*pair) for pair in zip(read, outcomes, strict=True)],
         "added_rows": sum(outcome.added for outcome in outcomes),
+        "already_stored_rows": sum(outcome.already_stored for outcome in outcomes),
         "replaced_rows": sum(outcome.replaced for outcome in outcomes),
         "rejected_rows": sum(one.bad_rows for one in read),
         "stray_rows": _stray_rows(tables, warn=bool(read)),

@@ -216,6 +216,34 @@ def test_a_list_with_no_times_is_replaced_unless_all_its_players_are_new():
     assert stored("players", "town") == ["Lima", "Riga"]
 
 
+def test_a_namesake_with_other_attributes_replaces_nothing():
+    load("crm/players.csv", "player_id,town\na,Oslo\n")
+    load("game/players.csv", "player_id,hero\na,elf\n")
+    assert set(stored("players", "town", "hero")) == {("Oslo", None), (None, "elf")}
+
+
+def test_the_rows_of_a_load_are_accounted_for():
+    load("events.csv", export("a1", "b1", "c2"))
+    result = load("events.csv", export("a1", "b1", "c2=5", "d3"), "--json").json
+    assert [result[f"{kind}_rows"] for kind in ("added", "already_stored", "replaced")] == [2, 2, 1]
+
+
+def test_late_rows_make_only_the_stages_that_read_them_stale(gamepay, tiny_game):
+    def rebuilt():
+        manifests = sorted(Path("gamepay-workspace/snapshots").glob("*/*.json"))
+        before = [path.stat().st_mtime_ns for path in manifests]
+        for day in ("2025-02-10", "2025-03-01"):
+            gamepay("build-graph", "--as-of", day)
+            gamepay("features", "--as-of", day)
+        pairs = zip(manifests, before, strict=True)
+        return [f"{p.parent.name}/{p.stem}" for p, old in pairs if p.stat().st_mtime_ns != old]
+
+    gamepay("ingest", tiny_game / "input")
+    rebuilt()
+    load("events_late.csv", "player_id,time\nhal,2025-02-20\n")
+    assert rebuilt() == ["2025-03-01/features"]
+
+
 def test_force_mends_a_damaged_part(gamepay):
     load("events.csv", export("a1"))
     next(iter(files_on_disk())).write_bytes(b"damaged")
