@@ -88,11 +88,6 @@ class Cluster(ExitStack):
         wait_until(lambda: len(self.client.nthreads()) > count)
         return worker
 
-    def kill(self, worker):
-        count = len(self.client.nthreads())
-        worker.kill()
-        wait_until(lambda: len(self.client.nthreads()) < count)
-
 
 def point_s3_at(port, patch):
     """Set the environment so that S3 clients ask this port, and nothing else."""

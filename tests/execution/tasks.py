@@ -15,7 +15,7 @@ def square_below_five(number):
 
 
 def kill_process(pid):
-    os.kill(pid or os.getpid(), signal.SIGKILL)
+    os.kill(pid, signal.SIGKILL)
 
 
 def set_version(package, version):
@@ -28,6 +28,6 @@ def die_in_next_write():
     def write_half(path, data):
         with path.open("wb", buffering=0) as file:
             file.write(data[: len(data) // 2])
-        kill_process(None)
+        kill_process(os.getpid())
 
     Path.write_bytes = write_half

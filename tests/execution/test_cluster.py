@@ -4,6 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import polars
 import pytest
 
 pytest.importorskip("distributed")
@@ -123,6 +124,7 @@ def test_a_cluster_that_is_empty_then_mismatched_then_deserted_then_gone(
 ):
     for name in ("FIRST_WORKER_SECONDS", "LAST_WORKER_SECONDS", "_POLL_SECONDS"):
         monkeypatch.setattr(product, name, 0.3)
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     other = shutil.copytree(ROOT / "gamepay_cli", tmp_path / "other/gamepay_cli")
     (other / "__init__.py").write_text('__version__ = "0.0.9"')
     with Cluster(tmp_path) as cluster:
@@ -135,7 +137,9 @@ def test_a_cluster_that_is_empty_then_mismatched_then_deserted_then_gone(
             cluster.client.run(tasks.set_version, "polars", "1.0")
             with pytest.raises(UsageError, match=r"polars is 1\.0 there"):
                 runner.map(abs, [1], "")
-            cluster.kill(worker)
+            cluster.client.run(tasks.set_version, "polars", polars.__version__)
+            with pytest.raises(DataError, match="--memory-limit"):
+                runner.map(tasks.kill_process, [worker.pid], "")
             with pytest.raises(DataError, match="lost all its workers"):
                 runner.map(abs, range(9), "")
         cluster.add_worker()

@@ -1,5 +1,6 @@
 """Workspaces on a real S3 server."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -115,6 +116,17 @@ def test_a_renewal_whose_reply_was_lost_keeps_the_lock(bucket, monkeypatch):
     assert held._write(first)
     assert not lease.Lease(f"{bucket}/.lock")._write(first)
     held.release()
+
+
+def test_a_bucket_that_may_only_be_read(gamepay, bucket):
+    name, storage = bucket.removeprefix("s3://"), Storage(bucket)
+    storage.write_bytes(".lock", b"")
+    rule = {"Effect": "Deny", "Principal": "*", "Action": "s3:PutObject"}
+    policy = {"Statement": [rule | {"Resource": f"arn:aws:s3:::{name}/*"}]}
+    storage.fs.call_s3("put_bucket_policy", Bucket=name, Policy=json.dumps(policy))
+    assert "holds nothing yet" in gamepay("status", "-w", bucket, code=3).message
+    with pytest.raises(DataError, match=r"S3 refused .*/\.lock.*permissions"):
+        storage.write_bytes(".lock", b"")
 
 
 @pytest.mark.parametrize("use", ["ingest INPUT -w S3", "status -w S3", "ingest S3"])
