@@ -30,7 +30,7 @@ def as_percent(axis: Axis) -> None:
 def as_logarithmic(axis: Axis, unit: str = "") -> None:
     """Plain numbers on a logarithmic axis, where matplotlib would write powers."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=7))
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}{unit}"))
 

@@ -46,7 +46,9 @@ def drawing(axes: Axes, edges: pl.DataFrame) -> None:
     times = pl.concat([edges["follower_arrival"], edges["leader_arrival"]]).gather(first).to_numpy()
     pairs = nodes.reshape(2, -1).T
     graph = igraph.Graph(len(first), pairs.tolist())
-    places = np.array(graph.layout_kamada_kawai(seed=graph.layout_circle().coords).coords)
+    # A start that is not random, and has no two nodes on one spot.
+    start = np.array(graph.layout_mds().coords) + 0.1 * np.array(graph.layout_circle().coords)
+    places = np.array(graph.layout_kamada_kawai(seed=start.tolist()).coords)
     for (follower, leader), weight in zip(pairs, edges["weight"], strict=True):
         width = min(0.5 + 0.4 * np.log2(weight), 2.2)
         arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": width, "mutation_scale": 7}

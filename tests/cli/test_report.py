@@ -83,7 +83,7 @@ def test_names_from_the_data_stay_text_and_no_player_is_named(gamepay):
     assert {*NAMES, *findings} <= set(page.texts)
     assert not {"script", "link", "img", "image", "iframe"} & set(page.tags)
     assert all(link.startswith("#") for link in page.links)
-    assert "http" not in page.source
+    assert "://" not in page.source
     assert not re.search(r"\bp\d{4}\b", " ".join(page.texts + page.labels))
 
 
@@ -107,3 +107,17 @@ def test_output_replaces_only_a_web_page(gamepay, tiny_game, name):
     Path(name).write_text("# mine")
     assert "not a web page" in gamepay("report", "-o", name, code=2).message
     assert Path(name).read_text() == "# mine"
+
+
+def test_a_backtest_with_no_new_payer_is_too_few_to_judge(gamepay):
+    tables = simulate_tables(GameConfig(players=2500, days=56, matches_per_day=0))
+    tables["events"].write_parquet("events.parquet")
+    earlier = tables["payments"].filter(pl.col("time").dt.date() < pl.date(2025, 2, 17))
+    earlier.write_parquet("payments.parquet")
+    gamepay("ingest", "events.parquet", "payments.parquet")
+    gamepay("run", "--model", "logistic", "--as-of", "2025-02-17")
+    gamepay("observe")
+    page = report(gamepay)
+    assert "Too few players started paying to judge the list" in page.text
+    assert "Are they all loaded?" in page.text
+    assert "What to do" not in page.text
