@@ -100,7 +100,8 @@ def _popularity(past: History, cutoff: int, timing: Timing) -> Floats:
 
     def pace(span: int, among: Flags | bool = True) -> Floats:
         since = max(cutoff - span, timing.settled if timing.settled < cutoff else timing.start)
-        return count((visits.arrival >= since) & among) * (timing.horizon / (cutoff - since))
+        arrivals = count((visits.arrival >= since) & among)
+        return np.asarray(arrivals * (timing.horizon / (cutoff - since)))
 
     columns = {
         "players": count(visits.last_seen >= cutoff - timing.window),

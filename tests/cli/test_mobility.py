@@ -117,8 +117,13 @@ def test_as_of_sees_neither_later_rows_nor_their_order(gamepay, load, quick_mode
 
 def test_no_server_id_says_how_to_map_one(gamepay, load):
     assert "holds no matches" in gamepay("mobility", code=3).message
-    load(games.lobbies(("a", 0, "u v")), server_id=None)
+    rows = games.lobbies(("a", 0, "u v"), ("b", 1, "v"), ("b", 2, "u"))
+    games.matches_of(rows).rename({"server_id": "box"}).write_csv("matches.csv")
+    gamepay("ingest", "matches.csv", "--table", "matches")
     assert "--map server_id=COLUMN" in gamepay("mobility", code=3).message
+    gamepay("ingest", "matches.csv", "--table", "matches", "--map", "server_id=box")
+    gamepay("mobility", "--task", "follows")
+    assert stored("follows")[:, :4].rows() == [("b", "u", "v", 1)]
 
 
 def test_only_bots_is_an_error(gamepay, load):
