@@ -8,7 +8,7 @@ for one that they know. Nobody is assumed to quit, and no server to be full.
 import numpy as np
 import polars as pl
 
-from gamepay_cli.mobility.history import NO_SERVER, Floats, Longs, totals
+from gamepay_cli.mobility.history import NO_SERVER, Codes, Floats, Longs, totals
 from gamepay_cli.mobility.next_server import NextServerModel
 from gamepay_cli.mobility.ranking import not_yet_visited
 from gamepay_cli.mobility.signals import SignalSource
@@ -17,47 +17,59 @@ from gamepay_cli.mobility.situation import Situation
 
 def failover_table(situation: Situation, model: NextServerModel, closed: int) -> pl.DataFrame:
     """For each other server, its part of the players and matches of the closed one's window."""
-    history, visits = situation.history, situation.history.visits
-    matches = _window_matches(situation)
-    is_displaced = (visits.server == closed) & (matches > 0)
-    players, load = visits.player[is_displaced], matches[is_displaced]
-    restlessness = model.restlessness(situation.traits[np.searchsorted(situation.active, players)])
-    attraction, signals = model.attraction(situation), SignalSource(situation, []).of(players)
-
-    theirs = np.flatnonzero(np.isin(visits.player, players))
-    owner, familiar = np.searchsorted(players, visits.player[theirs]), visits.server[theirs]
-    habit = -np.expm1(-matches[theirs] * (situation.timing.horizon / situation.timing.window))
-    own, common = restlessness[signals.place], attraction[signals.server]
-    lure = -np.expm1(-own * (model.pull(signals) + common)) - own * common
-    place, server = (
-        np.concatenate([owner, signals.place]),
-        np.concatenate([familiar, signals.server]),
-    )
-    listed = np.append(habit * (familiar != closed), lure)
-    unvisited = attraction.sum() - totals(owner, attraction[familiar], len(players))
-    total = totals(place, listed, len(players)) + restlessness * unvisited
-    is_open = situation.is_known & (np.arange(history.server_count) != closed)
-    by_size = (situation.count("players") + 1) * is_open
-    by_size /= max(by_size.sum(), 1)
-
-    def spread(amounts: Floats) -> Floats:
-        """A player with no other server in sight goes by size."""
-        has_choice = total > 1e-12
-        each = amounts / np.where(has_choice, total, np.inf)
-        chosen = totals(server, listed * each[place], history.server_count)
-        chosen += attraction * not_yet_visited(situation, players, restlessness * each)
-        return np.asarray(chosen.clip(min=0) + by_size * amounts[~has_choice].sum())
-
-    moved = spread(np.ones(len(players)))
+    history, matches = situation.history, _window_matches(situation)
+    is_displaced = (history.visits.server == closed) & (matches > 0)
+    matches_elsewhere = matches * ~is_displaced
+    choices = _Choices(situation, model, history.visits.player[is_displaced], matches_elsewhere)
+    sizes = (situation.count("players") + 1) * situation.is_known
+    sizes[closed] = 0
+    moved = choices.spread(np.ones(is_displaced.sum()), sizes)
     columns = {
         "server_id": history.server_ids,
         "players": moved,
-        "share": moved / max(len(players), 1),
-        "matches": spread(load.astype(np.float64)),
+        "share": moved / max(is_displaced.sum(), 1),
+        "matches": choices.spread(matches[is_displaced].astype(np.float64), sizes),
         "players_now": situation.count("players").astype(np.int64),
     }
-    table = pl.DataFrame(columns).filter(is_open & (moved > 0))
+    table = pl.DataFrame(columns).filter((sizes > 0) & (moved > 0))
     return table.sort(-pl.col("players"), "server_id")
+
+
+class _Choices:
+    """Some players' chances of playing on each server, without a table of players by servers.
+
+    On a new server, a chance is restlessness times attraction, plus what a listed pair adds.
+    """
+
+    def __init__(
+        self, situation: Situation, model: NextServerModel, players: Codes, matches: Longs
+    ) -> None:
+        visits, timing = situation.history.visits, situation.timing
+        traits = situation.traits[np.searchsorted(situation.active, players)]
+        restlessness, attraction = model.restlessness(traits), model.attraction(situation)
+        signals = SignalSource(situation, []).of(players)
+        own, common = restlessness[signals.place], attraction[signals.server]
+        lure = -np.expm1(-own * (model.pull(signals) + common)) - own * common
+        theirs = np.flatnonzero(np.isin(visits.player, players))
+        owner, familiar = np.searchsorted(players, visits.player[theirs]), visits.server[theirs]
+        habit = -np.expm1(-matches[theirs] * (timing.horizon / timing.window))
+        unvisited = attraction.sum() - totals(owner, attraction[familiar], len(players))
+
+        self._situation, self._players = situation, players
+        self._restlessness, self._attraction = restlessness, attraction
+        self._place = np.concatenate([owner, signals.place])
+        self._server = np.concatenate([familiar, signals.server])
+        self._listed = np.concatenate([habit, lure])
+        self._total = totals(self._place, self._listed, len(players)) + restlessness * unvisited
+
+    def spread(self, amounts: Floats, sizes: Floats) -> Floats:
+        """Share out each player's amount. One with no server in sight goes by `sizes`."""
+        has_choice = self._total > 1e-12
+        each = amounts / np.where(has_choice, self._total, np.inf)
+        drawn = not_yet_visited(self._situation, self._players, self._restlessness * each)
+        chosen = totals(self._server, self._listed * each[self._place], len(sizes))
+        by_size = sizes / max(sizes.sum(), 1) * amounts[~has_choice].sum()
+        return np.asarray((chosen + self._attraction * drawn).clip(min=0) + by_size)
 
 
 def _window_matches(situation: Situation) -> Longs:

@@ -39,17 +39,7 @@ def find_networks(history: History, follows: Follows) -> Networks:
             "degree": graph.degrees[members],
         }
     )
-    table = (
-        nodes.group_by("component", "server")
-        .agg(
-            pl.min("visit"),
-            nodes=pl.len().cast(pl.Int64),
-            edges=pl.sum("degree") // 2,
-            first_arrival=pl.min("arrival"),
-            last_arrival=pl.max("arrival"),
-        )
-        .sort(-pl.col("nodes"), "server", "visit")
-    )
+    table = _largest_first(nodes)
     numbers = np.full(len(visits.player), NO_NETWORK, np.int32)
     numbers[table["component"]] = np.arange(table.height)
     of_visit = np.full_like(numbers, NO_NETWORK)
@@ -60,6 +50,20 @@ def find_networks(history: History, follows: Follows) -> Networks:
         *("nodes", "edges", "first_arrival", "last_arrival"),
     )
     return Networks(history, follows, of_visit, table)
+
+
+def _largest_first(nodes: pl.DataFrame) -> pl.DataFrame:
+    return (
+        nodes.group_by("component", "server")
+        .agg(
+            pl.min("visit"),
+            nodes=pl.len().cast(pl.Int64),
+            edges=pl.sum("degree") // 2,
+            first_arrival=pl.min("arrival"),
+            last_arrival=pl.max("arrival"),
+        )
+        .sort(-pl.col("nodes"), "server", "visit")
+    )
 
 
 def edge_table(networks: Networks, settled: int) -> pl.DataFrame:
