@@ -17,7 +17,7 @@ from gamepay_cli.graph import louvain, pagerank
 from gamepay_cli.graph.build import from_groups
 from gamepay_cli.graph.communities import modularity
 from gamepay_cli.graph.csr import Array, Graph, Rows
-from gamepay_cli.jit import in_parallel, kernel, prefetch
+from gamepay_cli.jit import in_parallel, kernel, prefetch, thread_count
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_days
 
@@ -88,7 +88,9 @@ def _bare_pass(graph: Graph) -> float:
     """The least time in which all threads read one number at the far end of every edge."""
     places, values = graph.rows[1], np.ones(graph.node_count, np.int32)
     passes = (partial(_gather, places, values, ahead) for ahead in (0, 64))
-    return min(timed(partial(in_parallel, task, len(places)), 5)[0] for task in passes)
+    return min(
+        timed(partial(in_parallel, task, len(places), thread_count()), 20)[0] for task in passes
+    )
 
 
 def _passes(graph: Graph, folder: Path) -> dict[str, float]:
@@ -118,7 +120,7 @@ def compare(players: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         graph = _prepare(players, folder)
-        bare, passes = _bare_pass(graph), _passes(graph, folder)
+        passes, bare = _passes(graph, folder), _bare_pass(graph)
         for job, peers in TARGETS.items():
             ours = _run("gamepay", job, folder)
             least = passes[job] * bare

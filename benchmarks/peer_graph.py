@@ -90,7 +90,7 @@ def _hop_means(ties: sparse.csr_array, own: Columns) -> Columns:
     weights = ties.astype(np.float32).log1p()
     means = np.column_stack([np.ma.filled(v.astype(np.float32), np.nan) for v in own.values()])
     columns = {}
-    for prefix in "hop1_", "hop2_":
+    for prefix in "hop1_", "hop2_", "hop3_":
         with np.errstate(invalid="ignore"):
             means = weights @ np.nan_to_num(means) / (weights @ np.isfinite(means))
         columns |= {prefix + name: column for name, column in zip(own, means.T, strict=True)}
