@@ -51,8 +51,11 @@ TABLES = {
 TAKES_PART = ~(pl.col("is_bot").fill_null(False) | pl.col("is_spectator").fill_null(False))
 """True for the `matches` rows of people who played."""
 
-IS_PURCHASE = pl.col("amount").fill_null(1) > 0
-"""True for `payments` rows that make a payer: zero is a gift, and less is a refund."""
+PAYMENT_KIND = pl.col("amount").fill_null(1).sign()
+"""1 for a purchase, 0 for a gift and -1 for a refund."""
+
+IS_PURCHASE = PAYMENT_KIND > 0
+"""True for the `payments` rows that make a payer."""
 
 
 def distinct_payments(payments: pl.DataFrame) -> pl.DataFrame:
@@ -62,5 +65,5 @@ def distinct_payments(payments: pl.DataFrame) -> pl.DataFrame:
     compared within one player, because some shops number each player's orders from 1.
     """
     ordered = payments.sort("player_id", "time", "amount", "transaction_id")
-    first = pl.struct("player_id", "transaction_id", IS_PURCHASE).is_first_distinct()
+    first = pl.struct("player_id", "transaction_id", PAYMENT_KIND).is_first_distinct()
     return ordered.filter(pl.col("transaction_id").is_null() | first)

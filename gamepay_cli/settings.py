@@ -26,7 +26,7 @@ class Settings:
 
     window: int = _setting(28, "build-graph", "Days of history behind a cut-off.", (1, 3650))
     horizon: int = _setting(14, "build-graph", "Days in which a first purchase counts.", (1, 3650))
-    seed: int = _setting(0, "build-graph", "Seed of every random choice.", (0, 2**31 - 1))
+    seed: int = _setting(0, "build-graph", "Seed of sampling and of training.", (0, 2**31 - 1))
     relation: str = _setting(
         "coplay",
         "build-graph",
@@ -101,10 +101,21 @@ def _check(setting: Field[Any], value: Any) -> None:
         )
 
 
+def names_of(stage: str) -> list[str]:
+    """Names of the settings that a stage is the first to use."""
+    return [setting.name for setting in fields(Settings) if setting.metadata["stage"] == stage]
+
+
 def names_up_to(stage: str) -> list[str]:
     """Names of the settings of a stage and of those before it."""
-    stages = CHAIN[: CHAIN.index(stage) + 1]
-    return [setting.name for setting in fields(Settings) if setting.metadata["stage"] in stages]
+    return [name for earlier in CHAIN[: CHAIN.index(stage) + 1] for name in names_of(earlier)]
+
+
+def names_taken_by(command: str) -> list[str]:
+    """The settings that a command of the chain has flags for. It inherits the rest."""
+    if command in CHAIN[:2]:
+        return names_up_to(command)
+    return ["window", "horizon", "seed", *names_of(command)]
 
 
 def flag(name: str) -> str:

@@ -16,16 +16,16 @@ Flags go after the command's name. Every command takes:
 | `-w`, `--workspace DIR` | Where tables and results are kept: a folder or an `s3://` address. \
 The default is `gamepay-workspace`. |
 | `--json` | Print exactly one object, with ids as strings and null for an undefined number. |
-| `-q`, `--quiet` | Print nothing on success, not even warnings. A list in a data format \
-is still written. |
+| `-q`, `--quiet` | Print nothing on success, not even warnings. A list in a data format is \
+still written. |
 
-Results go to standard output; progress and warnings to standard error. Progress bars appear \
-only on a terminal, and not under `NO_COLOR`.
+Results go to standard output; progress and warnings to standard error. Progress bars appear only on
+a terminal, and not under `NO_COLOR`.
 
 ## Settings
 
-A flag beats its variable (`--strong-tie` is `GAMEPAY_STRONG_TIE`; the `--format` of a written \
-list is `GAMEPAY_OUTPUT_FORMAT`), which beats `gamepay.toml` in the current folder, or the file that \
+A flag beats its variable (`--strong-tie` is `GAMEPAY_STRONG_TIE`; the `--format` of a written list
+is `GAMEPAY_OUTPUT_FORMAT`), which beats `gamepay.toml` in the current folder, or the file that
 `GAMEPAY_CONFIG` names. A key at the top of that file serves every command that has the flag.
 
 ```toml
@@ -36,9 +36,9 @@ window = 21
 ignore-attribute = ["gender"]
 ```
 
-`run` also reads the sections of the commands that it runs. Given none of the three, a command \
-goes on with the settings that its input stages were built with, and `run` with those of the last run. \
-To take back a setting, run the command that owns it without the flag.
+`run` also reads the sections of the commands that it runs. Given none of the three, a command goes
+on with the settings that its input stages were built with, and `run` with those of the last run. To
+take back a setting, run the command that owns it without the flag.
 
 ## Exit codes
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from gamepay_cli.errors import DataError
+from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.graph.csr import MAX_WEIGHT, Graph
 from gamepay_cli.models import fm
 from gamepay_cli.models.propagation import propagate
@@ -51,15 +51,11 @@ def fit_fm(
     targets = np.asarray(labels)
     if targets.shape != (len(rows),) or not np.isin(targets, (0, 1)).all():
         raise DataError("There must be one label for each row, and each must be 0 or 1.")
-    options = fm.FmOptions(
-        factors=factors,
-        regularization=regularization,
-        learning_rate=learning_rate,
-        epochs=epochs,
-        loss=loss,
-        seed=seed,
-    )
-    machine = fm.fit_fm(rows, targets, options).machine
+    try:
+        options = fm.FmOptions(factors, regularization, learning_rate, epochs, loss, seed)
+        machine = fm.fit_fm(rows, targets, options).machine
+    except ValueError as problem:
+        raise UsageError(str(problem)) from None
     return FittedFm(machine.bias, machine.weights[:width], machine.factors[:width])
 
 
@@ -71,6 +67,8 @@ def propagate_scores(
     `adjacency` is a symmetric matrix of whole weights up to 65,535, such as counts of shared
     matches. Its diagonal is ignored.
     """
+    if not 0 <= strength <= 1 or rounds < 0:
+        raise UsageError("The strength must be from 0 to 1, and the rounds 0 or more.")
     matrix = sparse.csr_array(adjacency, dtype=np.float64)
     if matrix.shape[0] != matrix.shape[1] or (matrix != matrix.T).nnz:
         raise DataError("The adjacency matrix must be square and symmetric.")

@@ -4,14 +4,15 @@ Keyword arguments are the command's flags, with underscores. Neither `gamepay.to
 `GAMEPAY_*` variables are read. Warnings go to the logger `gamepay`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from datetime import date
+from functools import partial
 from os import PathLike
 from typing import Any
 
 from gamepay_cli.errors import UsageError
-from gamepay_cli.settings import CHAIN, DEFAULT_WORKSPACE, names_up_to
+from gamepay_cli.settings import CHAIN, DEFAULT_WORKSPACE, names_taken_by, names_up_to
 from gamepay_cli.stages import build_graph as graph_stage
 from gamepay_cli.stages import evaluate as evaluate_stage
 from gamepay_cli.stages import features as features_stage
@@ -29,46 +30,41 @@ Result = dict[str, Any]
 
 
 def ingest(
-    *paths: Location,
-    workspace: Location = DEFAULT_WORKSPACE,
-    table: str | None = None,
-    map: Mapping[str, str] | None = None,
-    force: bool = False,
-    **file_options: Any,
+    *paths: Location, workspace: Location = DEFAULT_WORKSPACE, dry_run: bool = False, **flags: Any
 ) -> Result:
-    """Load exports. `file_options` are the other flags of `ingest`, such as `timezone`."""
-    sources = [
-        ingest_stage.Source(str(path), table, dict(map or {}), **file_options) for path in paths
-    ]
-    return _result(lambda job: ingest_stage.run(job, sources), workspace, {"force": force})
+    """Load exports. `table`, `map`, `timezone` and the other flags apply to every path."""
+    sources = _sources(paths, flags)
+    return _result(lambda job: ingest_stage.run(job, sources, dry_run), workspace, flags, ())
 
 
 def run(
     *paths: Location, workspace: Location = DEFAULT_WORKSPACE, retrain_days: int = 1, **flags: Any
 ) -> Result:
     """Load any paths, then backtest and score, skipping what is fresh."""
-    sources = [ingest_stage.Source(str(path)) for path in paths]
-    return _result(lambda job: run_stage.run(job, sources, retrain_days), workspace, flags)
+    sources, settings = _sources(paths, flags), names_up_to(CHAIN[-1])
+    return _result(
+        lambda job: run_stage.run(job, sources, retrain_days), workspace, flags, settings
+    )
 
 
 def build_graph(workspace: Location = DEFAULT_WORKSPACE, **flags: Any) -> Result:
     """Build the weighted player graph."""
-    return _result(graph_stage.run, workspace, flags)
+    return _result(graph_stage.run, workspace, flags, names_taken_by("build-graph"))
 
 
 def features(workspace: Location = DEFAULT_WORKSPACE, **flags: Any) -> Result:
     """Compute one row of features per candidate."""
-    return _result(features_stage.run, workspace, flags)
+    return _result(features_stage.run, workspace, flags, names_taken_by("features"))
 
 
 def train(workspace: Location = DEFAULT_WORKSPACE, **flags: Any) -> Result:
     """Fit a model of who makes a first purchase."""
-    return _result(train_stage.run, workspace, flags)
+    return _result(train_stage.run, workspace, flags, names_taken_by("train"))
 
 
 def propagate(workspace: Location = DEFAULT_WORKSPACE, **flags: Any) -> Result:
     """Score the candidates and spread the scores over the graph."""
-    return _result(propagate_stage.run, workspace, flags)
+    return _result(propagate_stage.run, workspace, flags, names_taken_by("propagate"))
 
 
 def evaluate(
@@ -79,7 +75,8 @@ def evaluate(
     **flags: Any,
 ) -> Result:
     """Compare the scores with what happened."""
-    return _result(lambda job: evaluate_stage.run(job, compare, ablate), workspace, flags)
+    stage = partial(evaluate_stage.run, compare=compare, ablate=ablate)
+    return _result(stage, workspace, flags, names_taken_by("evaluate"))
 
 
 def mobility(
@@ -90,21 +87,38 @@ def mobility(
     **flags: Any,
 ) -> Result:
     """Find who follows whom between servers, and where players go next."""
-    return _result(lambda job: mobility_stage.run(job, tasks, failover=failover), workspace, flags)
+    own = {
+        name: flags.pop(name)
+        for name in ("split", "sample", "period", "first_days")
+        if name in flags
+    }
+    stage = partial(mobility_stage.run, tasks=tasks, failover=failover, **own)
+    return _result(stage, workspace, flags, ("window", "horizon", "seed", "max_group_size"))
 
 
-def job_at(
-    workspace: Location, flags: Mapping[str, Any], write: bool
-) -> AbstractContextManager[Job]:
-    known = ["as_of", "force", "wait", "scheduler", *names_up_to(CHAIN[-1])]
-    for name in sorted(flags.keys() - set(known)):
-        raise UsageError(f"There is no setting {name}. The settings are {', '.join(known)}.")
-    as_of = flags.get("as_of") and date.fromisoformat(str(flags["as_of"]))
-    return open_job(str(workspace), write=write, **{**flags, "as_of": as_of})
+def as_date(day: Day | None) -> date | None:
+    try:
+        return None if day is None else date.fromisoformat(str(day))
+    except ValueError:
+        raise UsageError(f"as_of must be a date like 2025-03-01, not {day!r}.") from None
+
+
+def _sources(paths: Sequence[Location], flags: dict[str, Any]) -> list[ingest_stage.Source]:
+    """Takes the flags that say how to read files out of `flags`."""
+    names = [field.name for field in fields(ingest_stage.Source) if field.name != "path"]
+    reading = {name: flags.pop(name) for name in names if name in flags}
+    return [ingest_stage.Source(str(path), **reading) for path in paths]
 
 
 def _result(
-    stage: Callable[[Job], Result], workspace: Location, flags: Mapping[str, Any]
+    stage: Callable[[Job], Result],
+    workspace: Location,
+    flags: dict[str, Any],
+    settings: Sequence[str],
 ) -> Result:
-    with job_at(workspace, flags, write=True) as job:
+    known = ["as_of", "force", "wait", "scheduler", *settings]
+    for name in sorted(flags.keys() - set(known)):
+        raise UsageError(f"There is no setting {name} here. The settings are {', '.join(known)}.")
+    as_of = as_date(flags.pop("as_of", None))
+    with open_job(str(workspace), as_of=as_of, **flags) as job:
         return dict(jsonable(stage(job)))

@@ -7,11 +7,12 @@ from datetime import date
 import polars as pl
 from scipy import sparse
 
-from gamepay_cli.api.commands import Day, Location, job_at
+from gamepay_cli.api.commands import Day, Location, as_date
 from gamepay_cli.errors import StageError, UsageError
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import DEFAULT_WORKSPACE, Settings
 from gamepay_cli.stages import chain, mobility, recipes, snapshot
+from gamepay_cli.stages.job import open_job
 from gamepay_cli.workspace.workspace import Workspace, reading
 
 
@@ -65,6 +66,6 @@ def _at(
     workspace: Location, as_of: Day | None, reader: str
 ) -> Iterator[tuple[Workspace, Settings, date]]:
     """The settings and the cut-off with which the stage `reader` would find its input."""
-    with job_at(workspace, {"as_of": as_of}, write=False) as job:
+    with open_job(str(workspace), write=False, as_of=as_date(as_of)) as job:
         settings = chain.settings_for(job, reader)
         yield job.workspace, settings, job.as_of or job.workspace.tables.span().end

@@ -40,14 +40,14 @@ def command(terminal: Terminal, name: str, file: str, **arguments: Any) -> None:
     FILE has player_id and group, and may have time (when the campaign began for that player) and
     cluster (the same for players who were assigned together).
     """
-    from gamepay_cli.stages import campaign_import
+    from gamepay_cli.stages.campaign import assignment as stage
     from gamepay_cli.stages.job import open_job
 
     shares = {x: _WEIGHT(n) for x, n in arguments.pop("share").items()}
     reading = {key: arguments.pop(key) for key in ("map", "timezone", "encoding", "holdout_group")}
-    assignment = campaign_import.Assignment(file, shares=shares, **reading)
+    assignment = stage.Assignment(file, shares=shares, **reading)
     with open_job(**arguments) as job:
-        result = campaign_import.run(job, name, assignment)
+        result = stage.run(job, name, assignment)
     terminal.show(result, _render)
 
 

@@ -40,14 +40,14 @@ def command(terminal: Terminal, name: str, baseline: str | None, **arguments: An
     Compares the groups with each other and with the holdout, in new payers and in revenue. A read
     or click log has player_id, and may have time and campaign.
     """
-    from gamepay_cli.stages import campaign_readout
+    from gamepay_cli.stages.campaign import readout as stage
     from gamepay_cli.stages.job import open_job
 
     paths = {"read": arguments.pop("reads"), "clicked": arguments.pop("clicks")}
     reading = {key: arguments.pop(key) for key in ("map", "timezone", "encoding")}
-    logs = campaign_readout.ResponseLogs(paths, **reading)
+    logs = stage.ResponseLogs(paths, **reading)
     with open_job(**arguments) as job:
-        result = campaign_readout.run(job, name, logs, baseline)
+        result = stage.run(job, name, logs, baseline)
     terminal.show(result, _render)
 
 

@@ -124,10 +124,10 @@ def command(
     Lists the likeliest new payers who may be contacted, and adds them to the contact log. The same
     command for the same cut-off gives the same list. Exits with 4 if a gate fails.
     """
-    from gamepay_cli.stages import campaign_select as stage
-    from gamepay_cli.stages.campaign_exclusions import Exclusions
-    from gamepay_cli.stages.campaign_gates import Gates
-    from gamepay_cli.stages.campaign_members import Design
+    from gamepay_cli.stages.campaign import select as stage
+    from gamepay_cli.stages.campaign.exclusions import Exclusions
+    from gamepay_cli.stages.campaign.gates import Gates
+    from gamepay_cli.stages.campaign.members import Design
     from gamepay_cli.stages.job import open_job
 
     output, format = _destination(terminal, arguments.pop("output"), arguments.pop("output_format"))

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from gamepay_cli.cli.terminal import Terminal
-from gamepay_cli.settings import DEFAULT_WORKSPACE, Settings, flag, names_up_to
+from gamepay_cli.settings import DEFAULT_WORKSPACE, Settings, flag, names_taken_by, names_up_to
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _THREAD_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
@@ -59,10 +59,9 @@ def settings_up_to(stage: str) -> Decorator:
     return stacked(*map(setting, names_up_to(stage)))
 
 
-def settings_of(stage: str) -> Decorator:
-    """The flags of the settings that a stage is the first to use."""
-    own = [field.name for field in fields(Settings) if field.metadata["stage"] == stage]
-    return stacked(*map(setting, own))
+def settings_of(command: str) -> Decorator:
+    """The flags of the settings that a command of the chain takes."""
+    return stacked(*map(setting, names_taken_by(command)))
 
 
 def output_format(choices: Sequence[str], default: str) -> Decorator:
@@ -102,7 +101,6 @@ threads = option(
     callback=_limit_threads,
     help="Threads to use. [default: all cores]",
 )
-shared_settings = stacked(*map(setting, ("window", "horizon", "seed")))
 writer = stacked(force, wait, threads)
 """The flags of every command that builds something."""
 

@@ -10,7 +10,7 @@ from gamepay_cli.cli.terminal import Terminal, say, table
 
 @click.command(short_help="Score the candidates and spread the scores.")
 @options.as_of
-@options.shared_settings
+@options.settings_of("propagate")
 @options.writer
 @options.common
 def command(terminal: Terminal, **arguments: Any) -> None:

@@ -13,7 +13,7 @@ _OTHER_DATES_SHOWN = 4
 
 
 @click.command(short_help="Show what is there, what is stale, and why.")
-@options.shared_settings
+@options.settings_of("evaluate")
 @options.common
 def command(terminal: Terminal, **arguments: Any) -> None:
     """Example: gamepay status

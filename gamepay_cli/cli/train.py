@@ -10,7 +10,6 @@ from gamepay_cli.cli.terminal import Terminal, cell, say
 
 @click.command(short_help="Fit a model of who makes a first purchase.")
 @options.as_of
-@options.shared_settings
 @options.settings_of("train")
 @options.writer
 @options.scheduler

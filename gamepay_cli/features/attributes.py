@@ -7,16 +7,17 @@ import numpy as np
 import polars as pl
 
 from gamepay_cli.graph.numbering import positions
-from gamepay_cli.periods import midnight
+from gamepay_cli.periods import midnight, shift
 from gamepay_cli.schemas import TABLES, TIME
 
 _CHANGING_WORDS = re.compile(
     r"(?:^|[\W_])(?:last|latest|current|total|lifetime|ltv|level|lvl|xp|exp|rank|score|balance|"
     r"gold|gems|coins|vip|tier|spend|spent|revenue|purchases?|paid|payer|paying|premium|"
     r"subscribed|subscriber|churn|churned|active|status|sessions|wins|playtime|count|updated)"
-    r"(?:$|[\W_])"
+    r"(?:$|[\W_])|^(?:last(?!name)|latest|current|total|lifetime|is(?:pay|vip|premium)|haspaid)"
 )
 _LATE_SHARE = 0.01
+_TYPED_SHARE = 0.8
 
 
 def attribute_names(players: pl.DataFrame) -> list[str]:
@@ -47,14 +48,13 @@ def attributes_at(players: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def typed(text: pl.Series) -> pl.Series:
-    """Numbers or UTC times if all of the values are; otherwise the text."""
-    first = text.drop_nulls().head(1)
+def typed(text: pl.Series, as_of: date) -> pl.Series:
+    """Numbers or UTC times if nearly all values are, the others being unknown; else the text."""
+    sample = text.drop_nulls()
+    sample = sample.gather_every(1 + len(sample) // 5000)
     for read in (_numbers, _times):
-        if read(first).null_count() == 0:
-            values = read(text)
-            if values.null_count() == text.null_count():
-                return values
+        if read(sample).count() >= _TYPED_SHARE * len(sample):
+            return _unix_times(read(text), as_of) if read is _numbers else read(text)
     return text
 
 
@@ -66,6 +66,16 @@ def _numbers(text: pl.Series) -> pl.Series:
 def _times(text: pl.Series) -> pl.Series:
     """ISO dates and times, to the day."""
     return text.str.head(10).str.to_date("%Y-%m-%d", strict=False).cast(TIME)
+
+
+def _unix_times(numbers: pl.Series, as_of: date) -> pl.Series:
+    """Times, to the day, if every number but 0 is one from 2000 to a few years ahead."""
+    stated = numbers.set((numbers == 0).fill_null(False), None)
+    first, last = (midnight(day).timestamp() for day in (date(2000, 1, 1), shift(as_of, 1000)))
+    for per_second in (1, 1e3, 1e6):
+        if stated.count() and stated.is_between(first * per_second, last * per_second).all():
+            return (stated // (86_400 * per_second)).cast(pl.Int32).cast(pl.Date).cast(TIME)
+    return numbers
 
 
 def days_since(times: pl.Series, as_of: date) -> pl.Series | None:

@@ -32,6 +32,13 @@ class PlayerGraph:
         renumbered = np.flatnonzero(nodes >= 0).astype(np.int32)
         return Graph(offsets, renumbered[inner.neighbors], inner.weights)
 
+    def weighed_by(self, other: "PlayerGraph") -> Graph:
+        """Those of this graph's edges that the other has too, with the other's weights."""
+        own, (first, second, weights) = self.graph.edges(), other.among(self.players).edges()
+        keys = [(a.astype(np.int64) << 32) | b for a, b in (own[:2], (first, second))]
+        shared = np.isin(keys[1], keys[0], assume_unique=True)
+        return from_edges(first[shared], second[shared], len(self.players), weights[shared])
+
 
 @dataclass(frozen=True)
 class Memberships:

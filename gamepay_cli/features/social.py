@@ -37,11 +37,15 @@ def position_features(graph: Graph, method: str, hole_communities: int) -> Colum
 
 
 def paying_features(
-    graph: Graph, is_payer: NDArray[np.bool_], spend: NDArray[np.float64], strong_tie: int
+    graph: Graph,
+    ties: Graph,
+    is_payer: NDArray[np.bool_],
+    spend: NDArray[np.float64],
+    strong_tie: int,
 ) -> Columns:
     """Social influence, strong and weak ties, status and structural diversity (section 3.2)."""
     paying = marked_neighbors(graph, is_payer)
-    strong = marked_neighbors(graph, is_payer, strong_tie)
+    strong = marked_neighbors(ties, is_payer, strong_tie)
     return {
         "paying_neighbors": paying,
         "strong_paying_neighbors": strong,

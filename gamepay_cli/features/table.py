@@ -18,6 +18,7 @@ from gamepay_cli.features.social import (
     paying_features,
     position_features,
 )
+from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.neighborhoods import marked_neighbors
 from gamepay_cli.graph.numbering import positions
 from gamepay_cli.periods import midnight, shift
@@ -37,6 +38,8 @@ class Game:
     payers: pl.DataFrame
     players: pl.DataFrame
     network: PlayerGraph
+    ties: Graph
+    """The network's edges between co-players, weighted by their shared matches."""
     guilds: Memberships
     friends: PlayerGraph
 
@@ -83,7 +86,7 @@ def _with_latest_level(game: Game) -> pl.DataFrame:
 def _attribute_columns(game: Game, ids: pl.Series) -> tuple[list[pl.Series], list[str]]:
     columns, left_out = {}, []
     for text in attributes_at(game.players, ids):
-        name, values = text.name, typed(text)
+        name, values = text.name, typed(text, game.as_of)
         if values.dtype == pl.Datetime:
             days = days_since(values, game.as_of)
             if days is None:
@@ -109,9 +112,9 @@ def _graph_features(game: Game, active: pl.DataFrame, settings: Settings) -> Col
     own = {name: _taken(values, as_active, np.nan) for name, values in own.items()}
     return {
         **position_features(graph, settings.communities, settings.hole_communities),
-        **paying_features(graph, is_payer, spend, settings.strong_tie),
+        **paying_features(graph, game.ties, is_payer, spend, settings.strong_tie),
         "recent_paying_neighbors": marked_neighbors(graph, is_recent),
-        "strong_ties": marked_neighbors(graph, np.ones_like(is_payer), settings.strong_tie),
+        "strong_ties": marked_neighbors(game.ties, np.ones_like(is_payer), settings.strong_tie),
         **neighbor_features(graph, {**own, "payer": is_payer, "recent_payer": is_recent}),
     }
 

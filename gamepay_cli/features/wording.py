@@ -37,7 +37,6 @@ _THEME_OF = {column: theme for theme, columns in _THEMES.items() for column in c
 
 # The column that decides the wording, then the words for above the typical player and for not.
 _PHRASES = {
-    "trend": ("trend", "is playing more than before", "has been playing less lately"),
     "ties": ("degree", "plays with many people", "plays with few people"),
     "centrality": ("pagerank", "is well connected", "keeps to a small circle"),
     "paying company": (
@@ -79,6 +78,9 @@ def phrase(theme: str, player: Mapping[str, Any], typical: Mapping[str, Any], wi
         "activity": f"played on {player['login_days']} of the last {window} days",
         "recency": f"last played {_ago(player['recency'])}",
         "newness": f"first played in this window {_ago(player['first_seen'])}",
+        "trend": "is playing more than before"
+        if player["trend"] > 0
+        else "is not playing more than before",
         "guild": "is in a guild" if player["in_guild"] else "is in no guild",
         "company": "plays in company like that of new payers",
         PROPAGATION: "plays with others who are likely to pay",

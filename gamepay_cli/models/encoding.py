@@ -90,8 +90,10 @@ def _categories(text: pl.Series) -> list[str]:
 
 
 def _numbers(column: pl.Series, category: str | None) -> NDArray[np.float64]:
+    """A column that was text in training may be all numbers now, and the other way round."""
     if category is not None:
-        column = column.cast(pl.String).eq_missing(category)
+        wanted = pl.Series([category]).cast(column.dtype, strict=False)
+        column = (column == wanted).fill_null(False)
     return np.require(column.cast(pl.Float64, strict=False).to_numpy(), requirements=["C", "W"])
 
 

@@ -66,7 +66,7 @@ def fit_model(cohorts: Sequence[Cohort], settings: Settings) -> tuple[Model, dic
 def _require_both_classes(cohorts: Sequence[Cohort]) -> None:
     labels = [c.labels if c.is_labeled is None else c.labels[c.is_labeled] for c in cohorts]
     payers, everyone = sum(int(known.sum()) for known in labels), sum(map(len, labels))
-    if min(payers, max(len(known) for known in labels) - payers) < FOLDS:
+    if min(payers, max(int((~known).sum()) for known in labels)) < FOLDS:
         raise DataError(
             f"Too few to learn from: {payers:,} of {everyone:,} candidates became new payers, and "
             f"at least {FOLDS} who pay and {FOLDS} who do not are needed. Try a longer --horizon, "

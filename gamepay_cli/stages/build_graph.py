@@ -16,7 +16,7 @@ from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.tables import Tables
 
 if TYPE_CHECKING:
-    from gamepay_cli.features.relations import Memberships, PlayerGraph
+    from gamepay_cli.features.relations import PlayerGraph
 
 _MATCH_COLUMNS = ["player_id", "server_id", "match_id", "is_bot", "is_spectator"]
 _ADVICE = {
@@ -46,7 +46,7 @@ def ensure(job: Job, settings: Settings, as_of: date) -> chain.Built:
 
 
 def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
-    from gamepay_cli.features.relations import friend_graph, guild_memberships
+    from gamepay_cli.features.relations import friend_graph, guild_memberships, match_memberships
 
     per_node = {}
     if settings.relation == "friends":
@@ -56,7 +56,8 @@ def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
         if settings.relation == "guild":
             memberships = guild_memberships(tables.read("guilds", end=as_of), as_of)
         else:
-            memberships = window_matches(tables, settings, as_of)
+            start = shift(as_of, -settings.window)
+            memberships = match_memberships(tables.read("matches", start, as_of, _MATCH_COLUMNS))
             per_node["matches_played"] = memberships.groups_per_player()
         network, facts = memberships.graph(settings.max_group_size)
     columns = {
@@ -65,13 +66,6 @@ def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
         "degree": network.graph.degrees.astype(np.int32),
     }
     return BuiltGraph(network, pl.DataFrame(columns | per_node), facts)
-
-
-def window_matches(tables: Tables, settings: Settings, as_of: date) -> "Memberships":
-    from gamepay_cli.features.relations import match_memberships
-
-    start = shift(as_of, -settings.window)
-    return match_memberships(tables.read("matches", start, as_of, _MATCH_COLUMNS))
 
 
 def overview(job: Job, settings: Settings, summary: dict[str, Any]) -> dict[str, Any]:
@@ -87,13 +81,12 @@ def overview(job: Job, settings: Settings, summary: dict[str, Any]) -> dict[str,
     paying = int(stored.frame("nodes", ["player_id"])["player_id"].is_in(payers.implode()).sum())
     guild_sizes = np.bincount(guild_memberships(tables.read("guilds", end=as_of), as_of).groups)
     start, weights = shift(as_of, -settings.window), summary["edges_by_weight"]
+    strong = sum(count for weight, count in weights.items() if int(weight) > settings.strong_tie)
     return {
         "paying_players": paying,
         "free_players": summary["nodes"] - paying,
         "strong_tie": settings.strong_tie,
-        "strong_edges": sum(
-            n for weight, n in weights.items() if int(weight) > settings.strong_tie
-        ),
+        "strong_edges": strong if settings.relation == "coplay" else None,
         "guilds": len(guild_sizes),
         "guild_pairs": int((guild_sizes * (guild_sizes - 1) // 2).sum()),
         "events": sum(part.rows for part in tables.parts("events", start, as_of)),
@@ -135,7 +128,7 @@ def _warnings(settings: Settings, as_of: date, edges: int, left_out: dict[str, i
         )
     elif not edges:
         warnings.append(
-            "There is no social data, so the graph is empty and players are judged on their own "
-            f"behaviour alone. {_ADVICE[settings.relation]}"
+            f"There is no social data for --relation {settings.relation}, so the graph is empty "
+            f"and its features are all zero. {_ADVICE[settings.relation]}"
         )
     return warnings

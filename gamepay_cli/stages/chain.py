@@ -6,7 +6,7 @@ from typing import Any
 
 from gamepay_cli.periods import default_cutoffs
 from gamepay_cli.progress import log, track
-from gamepay_cli.settings import CHAIN, Settings, names_up_to
+from gamepay_cli.settings import CHAIN, Settings, names_of, names_up_to
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.recipes import undamaged
 from gamepay_cli.workspace.manifests import Stored
@@ -56,8 +56,20 @@ def run_stage(
     settings = settings_for(job, stage)
     days = cutoffs(job, settings, stage)
     entries = [entry(ensure(job, settings, day)) for day in track(days, stage, len(days))]
-    job.workspace.remember_settings(settings.up_to(stage))
+    _remember(job, settings, stage)
     return {**entries[-1], "cutoffs": entries}
+
+
+def _remember(job: Job, settings: Settings, stage: str) -> None:
+    """Keep a stage's own settings and those that were named, never ones that it only inherited."""
+    own = set(names_of(stage))
+    if job.as_of:
+        own -= {"horizon", "seed"}  # One graph depends on neither, so it does not reset them.
+    if own:
+        values = settings.up_to(stage)
+        job.workspace.remember_settings(
+            {n: values[n] for n in values if n in own or n in job.given}
+        )
 
 
 def entry(built: Built) -> dict[str, Any]:

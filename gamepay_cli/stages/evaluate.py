@@ -3,10 +3,11 @@
 from datetime import date
 from typing import Any
 
-from gamepay_cli.periods import require_labels, shift
+from gamepay_cli.periods import require_labels
 from gamepay_cli.progress import step
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages import chain, recipes, studies
+from gamepay_cli.stages.doubts import label_doubts
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.workspace import Workspace
@@ -43,29 +44,12 @@ def _build(workspace: Workspace, settings: Settings, as_of: date, recipe: Recipe
         measured, curves = backtest(
             labels, scored, stored.summary["thresholds"], rule_scores(features)
         )
+    free = features["player_id"].filter(~labels)
     summary = {
         "as_of": as_of,
         "horizon": settings.horizon,
         **{key: stored.summary[key] for key in ("model", "model_as_of", "strength", "rounds")},
         **measured,
-        "warnings": _silent_payments(workspace, settings, as_of, measured["new_payers"]),
+        "warnings": label_doubts(workspace.tables, as_of, settings.horizon, free),
     }
     return workspace.save(recipe, summary, {"curves": curves})
-
-
-def _silent_payments(
-    workspace: Workspace, settings: Settings, as_of: date, payers: int
-) -> list[str]:
-    """Payments that end well before the horizon does make non-payers of people who paid."""
-    end = shift(as_of, settings.horizon)
-    days = {d: n for d, n in workspace.tables.rows_per_day("payments").items() if as_of <= d < end}
-    if not days:
-        return [f"No payment is dated from {as_of} to {shift(end, -1)}. Are they all loaded?"]
-    last = max(days)
-    missed = sum(days.values()) / ((last - as_of).days + 1) * ((end - last).days - 1)
-    if payers and missed > 10:
-        return [
-            f"The payments stop on {last}, before the horizon ends on {shift(end, -1)}, so some "
-            "new payers are probably counted as free. Load the missing days."
-        ]
-    return []

@@ -1,15 +1,17 @@
 """`gamepay features`: one row per candidate at a cut-off."""
 
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from gamepay_cli.errors import DataError
-from gamepay_cli.periods import midnight, shift
+from gamepay_cli.periods import shift
 from gamepay_cli.progress import log, step
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages import build_graph, chain, recipes
+from gamepay_cli.stages.doubts import hidden_payers
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.tables import Tables
@@ -38,11 +40,10 @@ def known_at(
     from gamepay_cli.stages.activity import active_players
 
     tables = job.workspace.tables
-    if "matches_played" not in nodes.columns:
-        matches = build_graph.window_matches(tables, settings, as_of)
-        nodes = pl.DataFrame(
-            {"player_id": matches.players, "matches_played": matches.groups_per_player()}
-        )
+    ties = network.graph
+    if settings.relation != "coplay":
+        coplay = build_graph.compute(tables, replace(settings, relation="coplay"), as_of)
+        nodes, ties = coplay.nodes, network.weighed_by(coplay.network)
     active = (
         active_players(job, settings, as_of)
         .join(nodes["player_id", "matches_played"], "player_id", "left", maintain_order="left")
@@ -52,7 +53,7 @@ def known_at(
     payers = payers_at(tables.read("payments", end=as_of), players, as_of, settings.window)
     guilds = guild_memberships(tables.read("guilds", end=as_of), as_of)
     friends = friend_graph(tables.read("friends", end=as_of))
-    return Game(as_of, active, payers, players, network, guilds, friends)
+    return Game(as_of, active, payers, players, network, ties, guilds, friends)
 
 
 def _build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
@@ -67,7 +68,8 @@ def _build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
     with step(f"Features at {as_of}"):
         game = known_at(job, settings, as_of, read_graph(graph), graph.frame("nodes"))
         table, left_out = feature_table(game, settings)
-        _check_later_rows(workspace.tables, as_of, table["player_id"])
+        for doubt in hidden_payers(workspace.tables, as_of, table["player_id"]):
+            log.warning("%s", doubt)
         summary = {
             "as_of": as_of,
             "active_players": game.active.height,
@@ -100,15 +102,3 @@ def _check_coverage(tables: Tables, settings: Settings, as_of: date) -> None:
         )
     if start < span.start or as_of > span.end:
         log.warning("The window from %s to %s is not full: %s.", start, shift(as_of, -1), logs)
-
-
-def _check_later_rows(tables: Tables, as_of: date, candidates: pl.Series) -> None:
-    """A row dated after the cut-off may not be used, even to say that a player paid before it."""
-    later = tables.read("players", as_of, None, ["player_id", "time", "first_paid_at"])
-    paid = later.filter(pl.col("time").is_not_null(), pl.col("first_paid_at") < midnight(as_of))
-    if count := candidates.is_in(paid["player_id"].implode()).sum():
-        log.warning(
-            "%s candidates at %s had already paid, but only `players` rows dated later say so. "
-            "Load `first_paid_at` in a file of its own, with no time column.",
-            *(f"{count:,}", as_of),
-        )

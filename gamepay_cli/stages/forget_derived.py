@@ -12,7 +12,7 @@ import polars as pl
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.progress import log
-from gamepay_cli.stages.campaign_rounds import count_members
+from gamepay_cli.stages.campaign.rounds import count_members
 from gamepay_cli.stages.recipes import undamaged
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.manifests import Stored

@@ -25,8 +25,12 @@ def run(job: Job, keep_days: int, dry_run: bool) -> dict[str, Any]:
         for day in workspace.dates(folder)
         if day < oldest
     ]
+    # A day's roll-up serves the windows that hold it, and later ones too if it has levels.
+    start = shift(oldest, -settings.window)
+    levels = {part.day for part in recipes.earlier_levels(workspace.tables, start)}
+    caches = [f"rollups/{d}" for d in workspace.dates("rollups") if d < start and d not in levels]
     if not dry_run:
         with workspace.transaction() as changes:
-            for folder in folders:
+            for folder in folders + caches:
                 changes.remove(folder)
     return {"kept_from": oldest, "removed": folders, "dry_run": dry_run}

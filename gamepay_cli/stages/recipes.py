@@ -5,7 +5,7 @@ from typing import Any
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.periods import shift
-from gamepay_cli.settings import Settings, as_flags
+from gamepay_cli.settings import Settings, as_flags, names_taken_by
 from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.storage import NewerFormatError
 from gamepay_cli.workspace.tables import Part, Tables, fingerprint
@@ -131,5 +131,8 @@ def _pick(settings: Settings, names: tuple[str, ...]) -> dict[str, Any]:
 def _recipe(
     pattern: str, command: str, as_of: date, settings: dict[str, Any], inputs: dict[str, str]
 ) -> Recipe:
-    typed = f"gamepay {command} --as-of {as_of}{as_flags(settings)}"
+    taken = {
+        name: settings[name] for name in names_taken_by(command.split()[0]) if name in settings
+    }
+    typed = f"gamepay {command} --as-of {as_of}{as_flags(taken)}"
     return Recipe(pattern.format(as_of), typed, settings, inputs)

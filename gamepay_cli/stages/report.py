@@ -17,7 +17,7 @@ from gamepay_cli.report.page import render
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages import build_graph, chain, mobility, observe, recipes
-from gamepay_cli.stages.campaign_rounds import campaign_names
+from gamepay_cli.stages.campaign.rounds import campaign_names
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.exports import whole_file
 from gamepay_cli.workspace.manifests import Recipe, State, Stored, jsonable

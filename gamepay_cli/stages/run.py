@@ -29,12 +29,12 @@ def run(job: Job, sources: Sequence[ingest.Source] = (), retrain_days: int = 1) 
     """Load the sources, then backtest and score. Settings not given stay as they last were."""
     loaded = ingest.run(job, sources) if sources else None
     settings = chain.settings_for(replace(job, as_of=None), "evaluate")
-    plan = _plan(job, settings, retrain_days)
+    plan = plan_of(job, settings, retrain_days)
     done: dict[str, list[dict[str, Any]]] = {}
     for stage, days in plan.items():
         done[stage] = [chain.entry(_ENSURE[stage](job, settings, day)) for day in days]
         if stage == "train":
-            job.workspace.remember_settings(settings.up_to(CHAIN[-1]))
+            job.workspace.remember_settings(settings.up_to(stage) | {"retrain_days": retrain_days})
     backtest = done["evaluate"][-1] if done["evaluate"] else None
     return {
         **done["propagate"][-1],
@@ -50,7 +50,7 @@ def run(job: Job, sources: Sequence[ingest.Source] = (), retrain_days: int = 1) 
     }
 
 
-def _plan(job: Job, settings: Settings, retrain_days: int) -> Plan:
+def plan_of(job: Job, settings: Settings, retrain_days: int) -> Plan:
     """The cut-offs of each stage. A model and backtest younger than `retrain_days` are kept."""
     today = chain.cutoffs(job, settings, "propagate")[-1]
     backtest = shift(today, -settings.horizon)

@@ -39,7 +39,9 @@ def run(job: Job, top: int | None, with_reasons: bool) -> tuple[Stored, pl.DataF
 
 def stored_scores(workspace: Workspace, as_of: date | None) -> Stored:
     """The scores of a cut-off, or the newest, whether or not they are fresh."""
-    for day in [as_of] if as_of else reversed(workspace.dates("snapshots")):
+    days = [as_of] if as_of else workspace.dates("snapshots")[::-1]
+    # A cut-off past the end of the logs has a part-empty window, so it is the last resort.
+    for day in sorted(days, key=lambda day: day > workspace.tables.span().end):
         if stored := workspace.stages.find(f"snapshots/{day}/scores"):
             return stored
     which, flag = (f" for {as_of}", f" --as-of {as_of}") if as_of else ("", "")

@@ -9,6 +9,7 @@ from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import CHAIN, Settings
 from gamepay_cli.stages import chain, recipes
 from gamepay_cli.stages.job import Job
+from gamepay_cli.stages.run import plan_of
 from gamepay_cli.workspace.manifests import Recipe
 from gamepay_cli.workspace.tables import Tables
 from gamepay_cli.workspace.workspace import Workspace
@@ -33,7 +34,8 @@ def run(job: Job) -> dict[str, Any]:
         )
     settings = chain.settings_for(job, "evaluate")
     try:
-        due = {n: chain.cutoffs(job, settings, c) for n, c in zip(STAGES, CHAIN, strict=True)}
+        plan = plan_of(job, settings, workspace.last_settings().get("retrain_days", 1))
+        due = dict(zip(STAGES, plan.values(), strict=True))
         problem = None
     except DataError as too_little:
         due, problem = {name: [] for name in STAGES}, str(too_little)

@@ -20,17 +20,17 @@ TABLE_2 = ("fm", "logistic", "svm", "forest", "gbdt", "lcfm")
 
 @dataclass(frozen=True)
 class _Study:
-    """Fits on the backtest model's own cut-off and settings, and scores the evaluated one."""
+    """Fits on the backtest model's own cut-offs and settings, and scores the evaluated one."""
 
     settings: Settings
-    training: "Cohort"
+    training: list["Cohort"]
     judged: "Cohort"
 
     def method(self, model_name: str, columns: list[str]) -> "Method":
         from gamepay_cli.models.training import fit_model
 
-        cohort = train.with_columns(self.training, columns)
-        model, _ = fit_model([cohort], replace(self.settings, model=model_name))
+        cohorts = [train.with_columns(cohort, columns) for cohort in self.training]
+        model, _ = fit_model(cohorts, replace(self.settings, model=model_name))
         scores = model.score(self.judged.features, self.judged.graph)["score"].to_numpy()
         return scores, model.thresholds["score"]
 
@@ -51,7 +51,9 @@ def _build(
     as_of = recipes.date_of(recipe)
     model = recipes.newest_model(job.workspace, settings, as_of)
     own, trained = Settings(**model.settings), recipes.date_of(model)
-    study = _Study(own, train.load_cohort(job, own, trained), train.load_cohort(job, own, as_of))
+    study = _Study(
+        own, train.training_cohorts(job, own, trained)[0], train.load_cohort(job, own, as_of)
+    )
     return job.workspace.save(
         recipe, {"as_of": as_of, "model_as_of": trained, **measure(study)}, {}
     )
@@ -60,7 +62,7 @@ def _build(
 def _compare(study: _Study) -> dict[str, Any]:
     from gamepay_cli.evaluation.comparison import compared
 
-    columns = study.training.features.columns
+    columns = study.training[0].features.columns
     methods = {
         name: study.method(name, columns) for name in track(TABLE_2, "Methods", len(TABLE_2))
     }
@@ -72,7 +74,7 @@ def _ablate(study: _Study) -> dict[str, Any]:
     """Each part's first row is the reference of the others."""
     from gamepay_cli.evaluation.comparison import against
 
-    parts = _ablations(study.training.features.columns)
+    parts = _ablations(study.training[0].features.columns)
     distinct = list(dict.fromkeys(columns for part in parts.values() for columns in part.values()))
     methods = {
         columns: study.method("lcfm", list(columns))

@@ -12,6 +12,7 @@ from gamepay_cli.periods import require_labels, shift
 from gamepay_cli.progress import step
 from gamepay_cli.settings import Settings, flag
 from gamepay_cli.stages import build_graph, chain, features, recipes
+from gamepay_cli.stages.doubts import label_doubts, undated_relations
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.manifests import Stored
 
@@ -72,7 +73,8 @@ def training_cohorts(job: Job, settings: Settings, as_of: date) -> tuple[list["C
         if covered < (0.5 if payers < FEW_PAYERS else 0.9) * settings.window:
             return cohorts, tried + 1
         cohort = _earlier_cohort(job, settings, earlier)
-        cohorts.append(with_columns(cohort, cohorts[0].features.columns))
+        alike = cohort.features.schema.items() & cohorts[0].features.schema.items()
+        cohorts.append(with_columns(cohort, [name for name, _ in alike]))
     return cohorts, _MAX_EARLIER_CUTOFFS
 
 
@@ -130,11 +132,26 @@ def _build(job: Job, settings: Settings, as_of: date) -> Stored:
         "looked_back": looked_back,
         **account,
         "columns": used,
-        "warnings": _warnings(settings, account, snapshot.summary["changing_columns"], used),
+        "warnings": [
+            *_warnings(settings, account, snapshot.summary["changing_columns"], used),
+            *_doubts(job, settings, as_of, cohorts[0], used),
+        ],
         "fitted": values,
     }
     recipe = recipes.model(job.workspace, settings, as_of, looked_back)
     return job.workspace.save(recipe, summary, tables)
+
+
+def _doubts(
+    job: Job, settings: Settings, as_of: date, cohort: "Cohort", used: list[str]
+) -> list[str]:
+    tables, signs = job.workspace.tables, {"friends": "friends", "guilds": "in_guild"}
+    relations = [table for table, column in signs.items() if column in used]
+    free = cohort.ids.filter(~cohort.labels)
+    return [
+        *label_doubts(tables, as_of, settings.horizon, free),
+        *undated_relations(tables, relations),
+    ]
 
 
 def _check_ignored(job: Job, settings: Settings, snapshot: dict[str, Any]) -> None:

@@ -70,6 +70,7 @@ def test_the_strong_tie_threshold_is_a_setting_that_later_commands_keep(features
 def test_other_relations(features_of, relation, paying):
     first = features_of("--relation", relation)["007"]
     assert (first["degree"], first["paying_neighbors"], first["matches_played"]) == (1, paying, 9)
+    assert first["strong_paying_neighbors"] == paying
 
 
 def test_a_level_from_before_the_window_still_counts(features_of):
@@ -98,8 +99,18 @@ def test_attributes_are_typed_and_never_replace_a_feature(features_of):
     assert (ed["days_since_installed"], ed["count_login"]) == (10, 1)
 
 
-def test_a_column_of_later_dates_is_left_out(features_of):
-    players = features_of(players="player_id,last_login ed,2025-02-14 hal,2025-03-20")
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2025-02-14", "2025-03-20"],
+        ["2025-02-14"] * 3 + ["2025-03-20", "0000-00-00"],
+        [1739500000, 1742500000, 0],
+        [1739500000000, 1742500000000],
+    ],
+)
+def test_a_column_of_later_dates_is_left_out(features_of, times):
+    rows = " ".join(map("{},{}".format, ["ed", "hal", "fay", "7", "007"], times))
+    players = features_of(players=f"player_id,last_login {rows}")
     assert not [name for name in players["ed"] if "last_login" in name]
     assert "last_login holds dates after a cut-off" in features_of.outcome.message
 

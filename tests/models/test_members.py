@@ -42,6 +42,12 @@ def test_new_categories_and_columns_and_lost_columns_do_not_break_an_encoding():
     assert codes.tolist() == [[1, 2, 21], [1, 1, 21], [1, 1, 21]]
 
 
+def test_a_column_that_turns_from_text_to_numbers_keeps_its_categories():
+    encoding = Encoding.learn(pl.DataFrame({"channel": ["1", "2", "other"] * 10}))
+    codes = encoding.encode(pl.DataFrame({"channel": [1.0, 2.0, None]}))
+    assert codes.tolist() == [[2, 1, 1], [1, 2, 1], [1, 1, 1]]
+
+
 def test_table_kernels_agree_with_indexing(examples):
     codes, terms = examples[0], np.random.default_rng(1).normal(size=(5, 256)).astype(np.float32)
     entries = terms[np.arange(5), codes]

@@ -97,6 +97,11 @@ def test_too_few_payers_is_an_error_with_the_counts():
         fit_model([cohort(0, lambda x, y, recency: x - 50, size=100)], Settings())
 
 
+def test_pooled_cohorts_with_many_payers_are_enough():
+    cohorts = [cohort(seed, lambda x, y, recency: x, size=100) for seed in range(4)]
+    assert fit_model(cohorts, Settings(model="logistic"))[1]["validation"]["players"] == 400
+
+
 def test_a_player_pooled_from_two_cutoffs_is_held_out_of_both_at_once():
     split = Split.of([cohort(0, smooth), cohort(1, smooth)], negatives=2, seed=0)
     first, second = np.split(split.folds, 2)

@@ -9,7 +9,8 @@ from statistics import fmean
 import polars as pl
 import pytest
 
-from gamepay_cli.stages import campaign_gates, campaign_rounds
+from gamepay_cli.stages.campaign import gates as campaign_gates
+from gamepay_cli.stages.campaign import rounds as campaign_rounds
 from gamepay_cli.workspace.contacts import read_contacts
 from gamepay_cli.workspace.workspace import Workspace
 from tests.stages.short_game import EARLIER, TONIGHT, copy_short_game

@@ -138,6 +138,23 @@ def test_what_is_missing_is_named_with_the_way_on(gamepay, loaded, arguments, ad
     assert advice in gamepay(*arguments, code=3).message
 
 
+def test_the_command_that_a_message_names_runs(gamepay, loaded):
+    loaded()
+    gamepay("build-graph", "--max-group-size", 9)
+    gamepay("features", "--strong-tie", 1)
+    named = gamepay("evaluate", code=3).message.split("`")[1].split()[1:]
+    assert "gamepay train" in gamepay(*named, code=3).message
+
+
+def test_undated_friends_and_payers_stated_too_late_are_warned_of(gamepay, loaded):
+    late = {"player_id": small_game()["players"]["player_id"], "time": at([57])[0]}
+    friends = pl.DataFrame({"player_id": late["player_id"][:300], "friend_id": "u1199"})
+    loaded(friends=friends, players=pl.DataFrame(late | {"first_paid_at": at([45])[0]}))
+    message = gamepay("run", "--as-of", JUDGED, *QUICK).message
+    assert "Rows of `friends` have no time" in message
+    assert f"candidates at {JUDGED} are counted as free" in message
+
+
 def test_a_game_with_no_payments_is_refused(gamepay, loaded):
     loaded(payments=None)
     assert "--table payments" in gamepay("run", code=3).message

@@ -93,8 +93,24 @@ def test_retrain_days_keeps_a_young_model_and_replaces_an_old_one(gamepay, add):
     assert (result["as_of"], result["model_as_of"]) == ("2025-02-28", str(JUDGED))
     built = [stage["stage"] for stage in result["stages"] if stage["built"]]
     assert built == ["build-graph", "features", "propagate"]
+    assert not not_fresh(gamepay)
     add("events", 58.5)
     assert gamepay("run", "--retrain-days", 3, "--json").json["model_as_of"] == "2025-02-15"
+
+
+def test_looking_at_one_cutoff_changes_nothing_for_the_next_night(gamepay, small_workspace):
+    gamepay("evaluate", "--as-of", JUDGED, "--seed", 2)
+    for command in ("build-graph", "features", "propagate"):
+        gamepay(command, "--as-of", "2025-03-10")
+    assert not gamepay("run", "--json").json["built"]
+    assert gamepay("scores", "--top", 1, "--json").json["as_of"] == str(TODAY)
+
+
+def test_propagate_goes_on_with_its_models_horizon(gamepay, small_workspace):
+    gamepay("train", "--as-of", JUDGED, "--horizon", 7, *QUICK)
+    for command in ("build-graph", "features", "propagate"):
+        result = gamepay(command, "--as-of", "2025-02-20", "--json").json
+    assert result["model_as_of"] == str(JUDGED)
 
 
 def test_stray_dates_are_reported_and_do_not_move_the_cutoffs(gamepay, add):

@@ -6,7 +6,7 @@ import polars as pl
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.readers.mapping import listed
-from gamepay_cli.schemas import IS_PURCHASE
+from gamepay_cli.schemas import PAYMENT_KIND
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Part, read_parts
@@ -40,7 +40,7 @@ def _repeats(task: tuple[Storage, Sequence[Part], int, int]) -> int:
     found = []
     for part in parts:
         rows = read_parts(storage, "payments", [part], ["player_id", "transaction_id", "amount"])
-        hashes = rows.with_columns(IS_PURCHASE).drop_nulls().hash_rows()
+        hashes = rows.with_columns(PAYMENT_KIND).drop_nulls().hash_rows()
         found.append(hashes.filter(hashes % buckets == bucket))
     transactions = pl.concat(found)
     return len(transactions) - transactions.n_unique()

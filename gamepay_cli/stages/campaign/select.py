@@ -13,11 +13,11 @@ import polars as pl
 from gamepay_cli.campaigns.selection import apply_exclusions, detectable_effects, offer_list
 from gamepay_cli.errors import StageError, UsageError
 from gamepay_cli.progress import log
-from gamepay_cli.stages import campaign_rounds as rounds
 from gamepay_cli.stages import chain
-from gamepay_cli.stages.campaign_exclusions import Exclusions
-from gamepay_cli.stages.campaign_gates import Gates, find_backtest
-from gamepay_cli.stages.campaign_members import Design, Night
+from gamepay_cli.stages.campaign import rounds
+from gamepay_cli.stages.campaign.exclusions import Exclusions
+from gamepay_cli.stages.campaign.gates import Gates, find_backtest
+from gamepay_cli.stages.campaign.members import Design, Night
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.exports import export, whole_file
 from gamepay_cli.workspace.manifests import Recipe, Stored, jsonable

@@ -12,7 +12,7 @@ from gamepay_cli.features.payers import first_purchases
 from gamepay_cli.periods import shift
 from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT
-from gamepay_cli.stages.campaign_gates import today
+from gamepay_cli.stages.campaign.gates import today
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.contacts import read_contacts
 

@@ -13,7 +13,7 @@ from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.periods import midnight
 from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT, TIME
-from gamepay_cli.stages import campaign_rounds as rounds
+from gamepay_cli.stages.campaign import rounds
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.manifests import Recipe

@@ -16,7 +16,7 @@ from gamepay_cli.progress import log
 from gamepay_cli.schemas import TEXT, TIME
 from gamepay_cli.settings import Settings, as_flags
 from gamepay_cli.stages import recipes
-from gamepay_cli.stages.campaign_rounds import read_members
+from gamepay_cli.stages.campaign.rounds import read_members
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.propagate import scores_without_social
 from gamepay_cli.stages.scores import reasons

@@ -19,7 +19,7 @@ from gamepay_cli.progress import log
 from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT, TIME
 from gamepay_cli.settings import Settings
-from gamepay_cli.stages.campaign_rounds import is_imported, read_members, require_rounds
+from gamepay_cli.stages.campaign.rounds import is_imported, read_members, require_rounds
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.contacts import read_contacts
 from gamepay_cli.workspace.manifests import Recipe, Stored

@@ -1,0 +1,1 @@
+"""The stages of `campaign`: select, import and readout, and what they share."""

@@ -1,0 +1,84 @@
+"""The manual's commands run, and it names every command, flag and function as it is."""
+
+import re
+import shlex
+import subprocess
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from gamepay_cli import api
+from tests.commands import every_command, reference
+from tests.games import stored
+
+ROOT = Path(__file__).parent.parent
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+OTHER_TOOLS_FLAGS = {
+    "--host",
+    "--no-dashboard",
+    "--nworkers",
+    "--nthreads",
+    "--memory-limit",
+    "--paper",
+}
+
+
+def blocks(name, language):
+    return re.findall(f"^```{language}\n(.*?)^```", PAGES[name].read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "sh")])
+def test_a_pages_commands_run_in_order(name, gamepay, sample_data, request):
+    Path("sample_data").symlink_to(sample_data)
+    lines = "".join(blocks(name, "sh")).replace("\\\n", "").splitlines()
+    if lines[0].startswith("gamepay run sample_data"):
+        request.getfixturevalue("sample_workspace")  # What that line would build, built only once.
+    for line in lines:
+        if line.startswith("gamepay "):
+            gamepay(*shlex.split(line, comments=True)[1:])
+        else:
+            subprocess.run(line, shell=True, check=True)
+
+
+def test_the_python_page_runs_and_names_the_whole_api(sample_workspace, sample_data):
+    Path("sample_data").symlink_to(sample_data)
+    sample_workspace.rename("study")
+    names = {}
+    exec("".join(blocks("python.md", "python")), names)
+    assert names["best"].equals(stored("scores", "2025-03-31", "study").head(100))
+    assert ((names["scores"] > 0) == names["labels"]).all()
+    assert not [name for name in api.__all__ if name not in PAGES["python.md"].read_text()]
+
+
+def test_every_command_and_flag_is_documented():
+    assert PAGES["commands.md"].read_text() == reference(), "Run `make docs`."
+    for path, command in every_command().items():
+        flags = [flag for flag in command.params if flag.param_type_name == "option"]
+        assert not [flag.name for flag in flags if not flag.help], path
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_flags_and_links_exist(name):
+    text = PAGES[name].read_text()
+    flags = {word for c in every_command().values() for flag in c.params for word in flag.opts}
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags | OTHER_TOOLS_FLAGS | {
+        "--help"
+    }
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (PAGES[name].parent / target).exists(), target
+
+
+def test_the_readme_lists_every_page():
+    assert not [
+        name for name in list(PAGES)[1:] if f"docs/{name}" not in PAGES["README.md"].read_text()
+    ]
+
+
+@pytest.mark.parametrize(("name", "package"), [("papers.md", ""), ("mobility.md", "mobility.")])
+def test_the_functions_behind_the_papers_exist(name, package):
+    table = PAGES[name].read_text().rpartition("| function |")[2]
+    named = re.findall(r"`([a-z_.]+)\.(\w+)`", table)
+    assert len(named) > 10
+    for module, function in named:
+        assert hasattr(import_module(f"gamepay_cli.{package}{module}"), function), function
