@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gamepay_cli.mobility.classify import sampled
-from gamepay_cli.mobility.history import Codes, Floats
+from gamepay_cli.mobility.history import Codes, Floats, Longs
 from gamepay_cli.mobility.outcome import Outcome
 from gamepay_cli.mobility.signals import SIGNALS, Signals, SignalSource
 from gamepay_cli.mobility.situation import POPULARITY, TRAITS, Situation
@@ -74,14 +74,10 @@ def lesson_of(situation: Situation, outcome: Outcome, seed: int) -> Lesson:
     picked = sampled(len(situation.active), LESSON_PLAYERS, seed)
     players, visits = situation.active[picked], situation.history.visits
     signals, popular = SignalSource(situation, []).of(players), shares(situation)
-    social, visited = (
-        np.zeros((len(players), len(SIGNALS))),
-        np.zeros((len(players), len(POPULARITY))),
-    )
-    np.add.at(social, signals.place, signals.values)
+    social = _summed(signals.place, signals.values, len(players))
     is_theirs = np.isin(visits.player, players)
     owners = np.searchsorted(players, visits.player[is_theirs])
-    np.add.at(visited, owners, popular[visits.server[is_theirs]])
+    visited = _summed(owners, popular[visits.server[is_theirs]], len(players))
     totals = np.hstack([social, (popular.sum(axis=0) - visited).clip(min=0)])
 
     counts = np.isin(outcome.player, players) & situation.is_known[outcome.server]
@@ -91,6 +87,14 @@ def lesson_of(situation: Situation, outcome: Outcome, seed: int) -> Lesson:
     chosen = np.hstack([np.zeros((len(mover), len(SIGNALS))), popular[server]])
     chosen[arrivals, : len(SIGNALS)] = signals.values[pairs]
     return Lesson(situation.traits[picked], totals, mover.astype(np.int32), chosen)
+
+
+def _summed(owners: Codes | Longs, rows: Floats, count: int) -> Floats:
+    """For each of `count` owners, the sum of their rows."""
+    from scipy.sparse import csr_array
+
+    belongs = csr_array((np.ones(len(rows)), (owners, np.arange(len(rows)))), (count, len(rows)))
+    return np.asarray(belongs @ rows)
 
 
 def fit(lessons: Sequence[Lesson]) -> NextServerModel:

@@ -11,7 +11,7 @@ from gamepay_cli.mobility.signals import SIGNALS, TOP, SignalSource
 from gamepay_cli.mobility.situation import Situation
 
 METHODS = ("model", "coplayers", "busiest", "last_period")
-_BLOCK = 4096
+_BLOCK = 1024
 
 
 @dataclass(frozen=True)
