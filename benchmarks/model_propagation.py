@@ -27,7 +27,7 @@ def made_up(players: int, edges: int) -> Graph:
     """Matches of five among players of very unequal activity, mostly inside circles."""
     random = np.random.default_rng(0)
     activity = random.lognormal(0, 0.8, players)
-    seats = np.round(activity * 0.6 * edges / activity.sum()).astype(np.int64)
+    seats = np.round(activity * 0.535 * edges / activity.sum()).astype(np.int64)
     nodes = np.repeat(np.arange(players, dtype=np.int32), seats)
     circles = random.integers(0, players // CIRCLE + 1, players, np.int32)
     places = circles[nodes] + random.random(len(nodes), np.float32).astype(np.float64)

@@ -25,7 +25,7 @@ from gamepay_cli.lanes import LANES, aligned_floats, load, store
 from gamepay_cli.models.fm import FactorizationMachine, FmOptions, FmRows, fit_fm
 
 OPTIONS = FmOptions(factors=10, regularization=1e-4, epochs=5)
-RATES = (0.001, 0.003)
+RATES = (0.0003, 0.001, 0.003)
 CASES = (("dense", 40), ("one-hot", 40), ("one-hot", 100))
 BINS = 8
 TEST_ROWS = 100_000
