@@ -14,7 +14,7 @@ from tests.games import stored
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-OTHER_TOOLS_FLAGS = {
+OTHER_FLAGS = {
     "--host",
     "--no-dashboard",
     "--nworkers",
@@ -62,9 +62,7 @@ def test_every_command_and_flag_is_documented():
 def test_flags_and_links_exist(name):
     text = PAGES[name].read_text()
     flags = {word for c in every_command().values() for flag in c.params for word in flag.opts}
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags | OTHER_TOOLS_FLAGS | {
-        "--help"
-    }
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags | OTHER_FLAGS | {"--help"}
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (PAGES[name].parent / target).exists(), target
 

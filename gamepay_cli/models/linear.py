@@ -56,8 +56,13 @@ def _learner(family: str, inverse_penalty: float) -> Any:
 
 def _fit(learner: Any, scale: Floats, train: Examples, _held: Examples) -> Fitted:
     is_unknown = train.codes == 0
-    gapped = np.flatnonzero(is_unknown.any(0))
-    matrix = np.hstack([look_up(scale, train.codes), is_unknown[:, gapped]], dtype=np.float64)
+    # Many gaps coincide, such as those of players with no neighbour. One flag serves for all.
+    patterns = {
+        is_unknown[:, field].tobytes(): field for field in np.flatnonzero(is_unknown.any(0))
+    }
+    gapped = sorted(patterns.values())
+    kind = np.float32 if len(train.codes) > _ROWS_THAT_NEED_NO_SEARCH else np.float64
+    matrix = np.hstack([look_up(scale, train.codes), is_unknown[:, gapped]], dtype=kind)
     fitted = learner().fit(matrix, train.labels)
     slopes, gaps = np.split(fitted.coef_[0], [len(scale)])
     terms = (scale * slopes[:, None]).astype(np.float32)

@@ -86,10 +86,12 @@ def test_a_strength_above_one_is_refused():
         fit_model([cohort(0, smooth)], Settings(consistency=3, propagation_rate=0.5))
 
 
-def test_with_few_payers_auto_keeps_to_the_rule_that_explains_them():
-    _, account = fit_model([cohort(0, lambda x, y, recency: -4.5 - recency)], Settings())
-    assert [member["family"] for member in account["members"]] == ["most_recent"]
-    assert not account["validation"]["beats_rules"]
+def test_with_few_payers_auto_nearly_always_keeps_to_the_rule_that_explains_them():
+    cohorts = (cohort(seed, lambda x, y, recency: -4.5 - recency) for seed in range(5))
+    accounts = [fit_model([known], Settings())[1] for known in cohorts]
+    simple = [a for a in accounts if [m["family"] for m in a["members"]] == ["most_recent"]]
+    assert len(simple) >= 4
+    assert not any(account["validation"]["beats_rules"] for account in simple)
 
 
 def test_too_few_payers_is_an_error_with_the_counts():

@@ -79,10 +79,11 @@ def test_only_that_id_goes_and_it_stays_out_of_later_loads(gamepay, friends):
 
 
 def test_an_attribute_that_names_the_player_is_blanked(gamepay):
-    Path("players.csv").write_text("player_id,invited_by,age\n18,,30\nbo,18,18\n")
+    Path("players.csv").write_text("player_id,invited_by,age\n18,,30\nbo,18,18\ncy,bo,9\n")
     gamepay("ingest", "players.csv", "--table", "players")
     gamepay("forget", "18")
-    assert table("players")["player_id", "invited_by", "age"].rows() == [("bo", None, "18")]
+    kept = table("players")["player_id", "invited_by", "age"].sort("player_id").rows()
+    assert kept == [("bo", None, "18"), ("cy", "bo", "9")]
 
 
 def test_damaged_stages_that_may_hold_the_id_go_too(gamepay, built_once):
