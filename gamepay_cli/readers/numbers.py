@@ -6,7 +6,7 @@ import polars as pl
 
 from gamepay_cli.readers.batch import Cells
 from gamepay_cli.readers.conventions import Conventions
-from gamepay_cli.readers.texts import NO_VALUE, as_name, as_text
+from gamepay_cli.readers.texts import NO_VALUE, SHEET_ERRORS, as_name, as_text
 
 CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3})"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -42,7 +42,8 @@ def parse_attribute(
     text = as_name(cells.values, nulls)
     lower = text.str.to_lowercase()
     text = lower.zip_with(lower.is_in(["true", "false"]), text)
-    is_void = text.is_in(NO_VALUE) | lower.str.contains(r"^[+-]?inf(inity)?$")
+    is_void = text.is_in([*NO_VALUE, *SHEET_ERRORS.values()])
+    is_void |= lower.str.contains(r"^[+-]?inf(inity)?$")
     bare = _ungrouped(text)
     is_number = (_fits(bare, "point") | _fits(bare, "comma")) & ~is_void
     if not ((is_number | is_void).all() and (is_number.any() or cells.values.dtype.is_float())):

@@ -10,6 +10,15 @@ NULLS = ("NA", "N/A", "NULL", "null", "NaN", "\\N", "#N/A", "<NA>")
 """What text files write for a missing value."""
 NO_VALUE = (*NULLS, "nan", "NAN", "Null", "None", "none", "NaT", "n/a", "na", "nil", "-")
 """The same in a column of numbers, times or flags, where it cannot be somebody's name."""
+SHEET_ERRORS = {
+    "Div0": "#DIV/0!",
+    "Name": "#NAME?",
+    "Null": "#NULL!",
+    "Num": "#NUM!",
+    "Ref": "#REF!",
+    "Value": "#VALUE!",
+}
+"""What a spreadsheet shows for a formula that failed, by the xlsx library's name for it."""
 
 _TRUE = ["true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0", "falsch", "faux"]
@@ -50,6 +59,9 @@ def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
         return text
     if cells.values.dtype.is_decimal():
         return text.str.replace(r"\.0+$", "")
+    if text.str.starts_with("#").any():
+        is_error = text.is_in(list(SHEET_ERRORS.values()))
+        cells.reject(is_error, "is a spreadsheet's error, not an id. Mend the formula")
     is_float = text.str.contains(_FLOAT).fill_null(False)
     if cells.values.dtype.is_float():
         number = cells.values.fill_nan(None)

@@ -2,7 +2,9 @@
 
 import io
 import logging
+import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -14,6 +16,7 @@ from gamepay_cli.readers.batch import Batch, UnreadableError, check_width, numbe
 from gamepay_cli.readers.header import SAMPLE_ROWS, header_row
 from gamepay_cli.readers.mapping import Target, column_names, listed
 from gamepay_cli.readers.streams import Stream
+from gamepay_cli.readers.texts import SHEET_ERRORS, as_text
 
 _SPREADSHEET_DIGITS = 15
 
@@ -76,7 +79,7 @@ def _top_rows(book: Any, name: str) -> list[list[str]]:
 def _cells(book: Any, name: str, above: int) -> pl.DataFrame:
     """The rows below the header. Long numbers are in the notation that marks them as rounded."""
     load = partial(book.load_sheet, name, header_row=None, skip_rows=above, schema_sample_rows=None)
-    rows: pl.DataFrame = load().to_polars()
+    rows = _with_errors(load())
     for column in rows.select(pl.col(pl.String, pl.Float64)):
         numbers = column.cast(pl.Float64, strict=False)
         is_long = (numbers.abs() >= 10**_SPREADSHEET_DIGITS).fill_null(False)
@@ -86,3 +89,19 @@ def _cells(book: Any, name: str, above: int) -> pl.DataFrame:
             marked = pl.Series(column.name, [f"{number or 0:.15G}" for number in numbers])
             rows = rows.with_columns(marked.zip_with(is_long & is_number, column.cast(pl.String)))
     return rows
+
+
+def _with_errors(sheet: Any) -> pl.DataFrame:
+    """A formula that failed reads as it would in a CSV file, and not as an empty cell."""
+    cells, errors = sheet.to_arrow_with_errors()
+    rows = pl.DataFrame(cells)
+    shown: defaultdict[int, dict[int, str]] = defaultdict(dict)
+    for error in errors.errors if errors else ():
+        kind = re.search(r"Error\((\w+)\)", error.detail)
+        if kind and kind[1] in SHEET_ERRORS:
+            row, index = error.offset_position
+            shown[index][row] = SHEET_ERRORS[kind[1]]
+    return rows.with_columns(
+        as_text(rows.to_series(index)).scatter(list(texts), list(texts.values()))
+        for index, texts in shown.items()
+    )

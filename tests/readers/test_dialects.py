@@ -34,6 +34,9 @@ def workbook(**sheets):
             sheet = book.add_worksheet(name)
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
+                for index, cell in enumerate(row):
+                    if cell in ("#DIV/0!", "#REF!"):
+                        sheet.write_formula(number, index, "=1/0", value=cell)
     return content.getvalue()
 
 
@@ -118,6 +121,21 @@ def test_long_ids_that_a_spreadsheet_holds_as_numbers_are_refused(other):
     message = refusal("payments.xlsx", workbook(Sheet1=rows))
     assert "row 3, column player_id" in message
     assert "lost digits" in message
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_a_formula_that_failed_is_a_bad_row(index):
+    row = ["b", datetime(2025, 3, 1), 2.0]
+    row[index] = "#REF!"
+    content = workbook(Sheet1=[[], ["March"], *SHEET, row])
+    assert f"row 6, column {SHEET[0][index]}: '#REF!'" in refusal("payments.xlsx", content)
+    load("payments.xlsx", content, "--max-bad-rows", 1)
+    assert payments() == ROWS
+
+
+def test_a_formula_that_failed_leaves_an_attribute_empty():
+    load("players.xlsx", workbook(Sheet1=[["player_id", "ratio"], ["a", 2], ["b", "#DIV/0!"]]))
+    assert stored("players", "ratio") == ["2", None]
 
 
 def test_a_late_fraction_is_read(small_blocks):
