@@ -16,7 +16,8 @@ from gamepay_cli.schemas import TIME
 _LOCAL = pl.Datetime("us")
 _EARLIEST, _LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-]\d\d(?::?\d\d)?)?)?")
-_COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d)(Z|[+-]\d{4})?)?$"
+_COMPACT = r"""(?x)^((?:19|20)\d\d)(\d\d)(\d\d)
+    (?:[T\ _-]?(\d\d):?(\d\d)(?::?(\d\d)(?:\.?(\d{3}))?)?(Z|[+-]\d{4})?)?$"""
 _UNITS = {"unix": 10**6, "unix-ms": 10**3, "unix-us": 1, "excel": 86_400 * 10**6}
 _EXCEL_EPOCH = 25_569
 _NOT_A_TIME = (
@@ -46,9 +47,12 @@ def parse_times(
 
 
 def _is_all_unix(integers: pl.Series) -> bool:
-    """As opposed to dates such as 20250301 or 20250301183000."""
+    """As opposed to dates such as 20250301, 202503011830 or 20250301183000."""
     size = integers.cast(pl.Float64)
-    return (size.is_between(1e8, 9e18) & ~size.is_between(1.9e13, 2.1e13)).all()
+    is_unix = size.is_between(1e8, 9e18)
+    for digits in (12, 14, 17):
+        is_unix &= ~size.is_between(1.9 * 10 ** (digits - 1), 2.1 * 10 ** (digits - 1))
+    return is_unix.all()
 
 
 def _from_text(cells: Cells, source: Source, conventions: Conventions) -> pl.Series:
@@ -89,8 +93,8 @@ def _from_any(text: pl.Series, cells: Cells, source: Source, conventions: Conven
     if integers.null_count() == text.null_count() and _is_all_unix(integers):
         return _from_unix(integers, None)
     if text.str.contains(_COMPACT).any():
-        text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}${7}")
-        text = text.str.strip_suffix(" ::")
+        text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}.${7}${8}")
+        text = text.str.replace(r"(?: ::|:)?\.(Z|[+-]\d{4})?$", "${1}")
     times = _from_number(text, cells, source)
     if times.null_count() == text.null_count():
         return times

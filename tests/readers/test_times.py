@@ -20,6 +20,8 @@ SAME_INSTANT = [
     "13.07.2004 17:02:13",
     "20040713T170213Z",
     "20040713170213",
+    "20040713170213000",
+    "20040713 17:02:13",
     "1089738133",
     "1089738133.0",
     "1089738133000",
@@ -36,6 +38,11 @@ def times(values, *flags):
 @pytest.mark.parametrize("text", SAME_INSTANT)
 def test_each_way_to_write_a_time(text):
     assert times([text]) == [utc("2004-07-13 17:02:13")]
+
+
+@pytest.mark.parametrize("text", ["200407131702", "20040713T1902+0200", "20040713_1702"])
+def test_a_compact_time_with_no_seconds(text):
+    assert times([text]) == [utc("2004-07-13 17:02")]
 
 
 def test_all_ways_in_one_column():
