@@ -9,7 +9,7 @@ from gamepay_cli.readers.conventions import Conventions
 from gamepay_cli.readers.mapping import Target
 from gamepay_cli.readers.money import in_one_currency
 from gamepay_cli.readers.numbers import parse_attribute, parse_numbers
-from gamepay_cli.readers.texts import NULLS, as_name, as_text, parse_flags, parse_ids
+from gamepay_cli.readers.texts import NO_VALUE, NULLS, as_name, as_text, parse_flags, parse_ids
 from gamepay_cli.readers.times import parse_times
 from gamepay_cli.schemas import FLAG, NUMBER, TIME
 
@@ -83,6 +83,9 @@ class Cleaner:
             return parse_flags(cells, source.null)
         if name in ("event", "currency"):
             return as_name(cells.values, nulls)
+        if name == "transaction_id":
+            # Taken for an id, a word for none would make one purchase of all that share it.
+            nulls = (*nulls, *NO_VALUE)
         ids = parse_ids(cells, nulls)
         if name == "server_id" and 0 < ids.null_count() < len(ids) and not source.null:
             self._notice_region(cells)

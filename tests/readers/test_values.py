@@ -175,3 +175,17 @@ def test_attributes_read_the_same_from_every_format(gamepay, form):
         ("a", None, None, "31", "Malmö", "true", "1234.5", "01234"),
         ("b", None, None, None, "Oslo", "false", "2", "99999"),
     ]
+
+
+@pytest.mark.parametrize("word", ["None", "nan", "-"])
+def test_purchases_with_a_word_for_no_transaction_id_all_count(word):
+    rows = "".join(f"a,2025-03-0{day},{day},{word}\n" for day in (1, 2))
+    load("payments.csv", f"player_id,time,amount,transaction_id\n{rows}")
+    assert stored("payments", "amount", "transaction_id") == [(1, None), (2, None)]
+
+
+def test_amounts_that_are_converted_already_need_no_rates():
+    content = "player_id,time,price_usd,currency\na,2025-03-01,1,EUR\nb,2025-03-01,2,JPY\n"
+    assert "--map currency=" in refusal("payments.csv", content)
+    load("payments.csv", content, "--map", "currency=")
+    assert stored("payments", "amount") == [1, 2]

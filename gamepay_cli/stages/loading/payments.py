@@ -21,7 +21,8 @@ def require_one_currency(files: Mapping[str, str]) -> None:
         raise DataError(
             f"The payments mix currencies ({listed(codes)}) in {' and '.join(names[:2])}, so their "
             f"amounts cannot be added up. Give each a rate, as in --rate {codes[0][:3]}=1 "
-            f"--rate {codes[1][:3]}=NUMBER."
+            f"--rate {codes[1][:3]}=NUMBER. If the amounts are converted already, add "
+            "--map currency= instead."
         )
 
 
