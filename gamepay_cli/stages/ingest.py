@@ -8,6 +8,7 @@ from gamepay_cli.progress import log
 from gamepay_cli.readers.discovery import InputFile
 from gamepay_cli.readers.source import Source
 from gamepay_cli.stages.job import Job
+from gamepay_cli.stages.loading.doubles import warn_of_doubles
 from gamepay_cli.stages.loading.inputs import gather
 from gamepay_cli.stages.loading.ledger import Ledger, Outcome, address_of
 from gamepay_cli.stages.loading.parts import rejects_name, write_rejects
@@ -40,6 +41,8 @@ def run(job: Job, sources: Sequence[Source], dry_run: bool = False) -> dict[str,
         else:
             require_one_currency({code: one.file.name for one in read for code in one.currencies})
             outcomes = [Outcome() for _ in read]
+    if not dry_run:
+        warn_of_doubles(job, {part.key for one in read for part in one.slices})
     repeats = sum(result.repeats for one in read for result in one.results)
     if not dry_run and any(part.table == "payments" for one in read for part in one.slices):
         repeats += stored_repeats(job)

@@ -9,6 +9,7 @@ that it restates, as does a new file that is a later export of an earlier one.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from gamepay_cli.readers.discovery import plain_name
 from gamepay_cli.readers.source import short_hash
@@ -126,7 +127,7 @@ class Ledger:
             is_repeated = any(overlap.repeated for overlap in overlaps.values())
             return is_repeated or not set(old.slices).isdisjoint(new.slices)
         if not new.goes_beyond(old):
-            return not new.lies_before(old)
+            return not (new.lies_before(old) or self._has_slid(old, new))
         # It has grown, rather than moved on, if it still begins with what it began with.
         first = min(filter(None, map(self._shelf.day, old.slices)), default=None)
         return new.period[0] <= old.period[0] and all(
@@ -134,6 +135,13 @@ class Ledger:
             for key in old.slices
             if self._shelf.day(key) == first
         )
+
+    def _has_slid(self, old: Version, new: Version) -> bool:
+        """Whether a file that moved on before has lost its start, on a night with no new rows."""
+        if not (old.kept and old.period and new.period):
+            return False
+        last = max(new.slices, key=lambda key: self._shelf.day(key) or date.min)
+        return new.period[0] > old.period[0] and last in old.slices
 
     def _supersede_others(self, address: str, new: Version, outcome: Outcome) -> None:
         """An earlier export is a file with one whole day in common, or that had the same name."""

@@ -66,7 +66,8 @@ class Version:
             return False
         start, end = self.period[0] - old.period[0], self.period[1] - old.period[1]
         is_shifted = start >= _HOUR // 2 and end <= 14 * _HOUR and abs(end - start) <= _HOUR
-        return not (is_shifted and self.rows == old.rows and self.period[0] < old.period[1])
+        may_be_same = self.period[0] < old.period[1] or self.options != old.options
+        return not (is_shifted and self.rows == old.rows and may_be_same)
 
     def lies_before(self, old: "Version") -> bool:
         """Whether its last day comes before the other's first."""

@@ -61,6 +61,7 @@ HISTORIES = {
     "rolling backwards": ("a2", "a1", "a1 a2"),
     "rolling with a shared edge": ("a1 b2@0", "b2@0 c2 d3@0", "a1 b2@0 c2 d3@0"),
     "sliding": ("a1 b2=1 c3", "b2=2 c3 d4", "c3 d4 e5", "a1 b2=2 c3 d4 e5"),
+    "sliding on a quiet night": ("a1 b2 c3", "b2 c3 d4", "c3 d4", "d4 e5", "a1 b2 c3 d4 e5"),
     "sliding by part of a day": ("a1@6 b1@18 c2@6", "b1@18 c2@6 d2", "a1@6 b1@18 c2@6 d2"),
 }
 
@@ -187,6 +188,20 @@ def test_other_flags_replace_what_a_file_gave(gamepay):
     gamepay("ingest", "data.csv", "--table", "events")
     gamepay("ingest", "data.csv", "--table", "events", "--timezone", "America/Lima")
     assert (held(), stored("payments")) == (["a2@4"], [])
+
+
+def test_a_short_file_saved_again_with_its_zone_is_not_doubled():
+    load("events.csv", export("a1@9", "b1@10"))
+    load("events.csv", export("a1@9", "b1@10"), "--timezone", "America/Lima")
+    assert held() == ["a1@14", "b1@15"]
+
+
+def test_rows_that_two_files_share_are_announced():
+    load("events_1.csv", export("a1", "b2@1"))
+    assert not load("events_late.csv", export("c1")).message
+    assert "counted: events of 2025-03-02." in load("events_2.csv", export("b2@1", "c2")).message
+    assert not load("events_1.csv", export("a1"), "--reload", "replace").message
+    assert held() == ["a1", "b2@1", "c1", "c2"]
 
 
 def test_keeping_is_announced_and_can_be_overruled(gamepay):
