@@ -29,7 +29,8 @@ def render(result: Part) -> None:
             f"({written['nodes']:,} nodes, {written['edges']:,} edges) to {written['file']}"
         )
     say(f"Tables as of {result['as_of']} are in {result['folder']}")
-    say("Next: `gamepay report`, or `gamepay mobility --failover SERVER`.")
+    scenario = "" if "failover" in result else ", or `gamepay mobility --failover SERVER`"
+    say(f"Next: `gamepay report`{scenario}.")
 
 
 def _range(spread: Part, unit: str) -> str:
@@ -37,9 +38,13 @@ def _range(spread: Part, unit: str) -> str:
     return f"{mean} {unit} ({low} to {high})"
 
 
+def _density(share: float | None) -> str:
+    return cell(None if share is None else f"{share:.2e}")
+
+
 def _networks(part: Part) -> None:
     rows = [
-        (name, row["players"], row["edges"], f"{row['density'] or 0:.2e}", row["components"])
+        (name, row["players"], row["edges"], _density(row["density"]), row["components"])
         for name in ("interaction", "friendship")
         if (row := part[name])
     ]
@@ -98,8 +103,9 @@ def _classifiers(part: Part) -> None:
 
 def _pace(part: Part) -> None:
     say(
-        f"{part['paths']:,} paths, on average of {_range(part['path_edges'], 'edges')} with a "
-        f"median delay of {_range(part['median_delay_days'], 'days')}."
+        f"{part['paths']:,} paths, on average of {_range(part['path_edges'], 'edges')}. In each "
+        "server's largest network, a path's median delay is on average "
+        f"{_range(part['median_delay_days'], 'days')}."
     )
     _classifiers(part)
     known = [(name, rho["truth"]) for name, rho in part["spearman"].items() if rho["truth"]]
@@ -111,18 +117,21 @@ def _pace(part: Part) -> None:
 def _flows(part: Part) -> None:
     flows = part["top_flows"]
     say(
-        f"{part['moves']:,} moves. The largest flows of the period from {flows[0]['period_start']}:"
+        f"Moves in all: {part['moves']:,}. The largest flows of the {part['period']}-day period "
+        f"from {flows[0]['period_start']}:"
     )
     keys = ("from_server", "to_server", "moves", "players", "arrivals")
     table(("from", "to", "moves", "players", "first visits"), _picked(flows, keys), left=(0, 1))
     if part["top_leaders"]:
+        say("The most followed players; `brought` credits each arrival to one leader:")
         counts = ("followers", "brought", "servers")
         table(("leader", *counts), _picked(part["top_leaders"], ("player_id", *counts)))
 
 
 def _forecast(part: Part) -> None:
     say(
-        f"Ranked the new servers of {part['players']:,} active players, for {part['horizon']} days."
+        f"Active players with a server left to try: {part['players']:,}. next_servers.parquet has "
+        f"each one's likeliest in the {part['horizon']}-day horizon."
     )
     if part["top_arrivals"]:
         rows = [
@@ -141,7 +150,7 @@ def _forecast(part: Part) -> None:
             f"on {percent(test['coverage'], 0)} of {test['servers']:,} servers."
         )
         scores = [
-            (text, percent(test["top3"][method]), f"{test['arrivals_error'][method]:,.1f}")
+            (text, percent(test["top3"][method]), f"{test['arrivals_error'][method]:,.2f}")
             for method, text in _METHODS.items()
         ]
         table(("method", "top-3 hits", "mean error in arrivals"), scores)
@@ -163,6 +172,8 @@ def _failover(part: Part) -> None:
         for r in part["destinations"][:_SHOWN_SERVERS]
     ]
     table(("server", "players", "share", "their matches", "players now"), rows)
+    if others := [r["share"] for r in part["destinations"][_SHOWN_SERVERS:]]:
+        say(f"The other {percent(sum(others))} go to servers that failover.parquet lists.")
 
 
 def _picked(rows: list[Part], keys: tuple[str, ...]) -> list[list[Any]]:

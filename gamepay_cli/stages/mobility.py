@@ -54,7 +54,10 @@ def run(job: Job, tasks: Collection[str] = (), **choices: Any) -> dict[str, Any]
         stored, is_new = job.ensure(recipe, partial(builder.build, task, recipe))
         results[task] = {**stored.summary, "fresh": not is_new, **_first_rows(task, stored)}
     if removed := sorted({*before} - {*_stored_tasks(job.workspace)}):
-        log.info("Removed results made from other matches: %s.", ", ".join(removed))
+        log.info(
+            "Removed results made from other matches, another --as-of or another "
+            f"--max-group-size: {', '.join(removed)}. `gamepay mobility` makes them again."
+        )
     first = next(iter(results.values()))
     _warn(first["left_out"], results, request)
     return {"as_of": first["as_of"], "folder": job.workspace.storage.locate("mobility"), **results}

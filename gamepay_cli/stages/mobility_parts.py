@@ -51,7 +51,7 @@ class Parts:
         self._as_of = request.as_of or self._span.end
         with step("Reading matches"):
             columns = ["match_id", "player_id", "time", "server_id", "is_bot", "is_spectator"]
-            matches = tables.read("matches", end=request.as_of, columns=columns)
+            matches = tables.read("matches", end=self._as_of, columns=columns)
             self._not_playing = matches.select((~TAKES_PART).sum()).item()
             self._history = history_of(matches, request.max_group_size)
         if not self._history.server_count:
@@ -67,7 +67,8 @@ class Parts:
         """A part's summary and its tables."""
         with step(f"Mobility: {task}"):
             part: _Part = getattr(self, f"_{task}_part")()
-        common = {"as_of": self._as_of, "skipped": part.skipped, "cautions": part.cautions}
+        cautions = [*part.cautions, *self._stray_cautions()]
+        common = {"as_of": self._as_of, "skipped": part.skipped, "cautions": cautions}
         return {**common, "left_out": self._left_out, **part.summary}, part.frames
 
     def _networks_part(self) -> _Part:
@@ -199,7 +200,7 @@ class Parts:
         fitting = f" Use --horizon {shorter}, or load more days." * (
             0 < shorter < self._request.horizon
         )
-        short = f"The {days} days of matches hold too little to"
+        short = f"The matches from {self._span.start} on are too few to"
         cautions = []
         if not latest.is_fitted:
             cautions += [
@@ -208,17 +209,21 @@ class Parts:
             ]
         elif not backtest:
             cautions += [f"{short} backtest the forecast, so its intervals are a guess.{fitting}"]
-        if (self._as_of - self._span.end).days > self._request.horizon // 2:
+        if self._as_of > self._span.end:
             cautions += [
                 f"The last match before {self._as_of} is on {shift(self._span.end, -1)}. The "
                 "forecast takes the days between as days when nobody played."
             ]
-        if self._span.stray_rows:
-            cautions += [
-                f"{self._span.stray_rows:,} rows lie far outside {self._span.start} to "
-                f"{shift(self._span.end, -1)}, and do not set the cut-off. Check their dates."
-            ]
         return cautions
+
+    def _stray_cautions(self) -> list[str]:
+        span = self._span
+        caution = (
+            f"Rows dated far outside {span.start} to {shift(span.end, -1)}: {span.stray_rows:,}. "
+            f"Those before {self._as_of} count as they are dated, and the others are left out. "
+            "Check their dates."
+        )
+        return [caution] if span.stray_rows else []
 
     def _nobody_active(self, players: int, where: str = "") -> str | None:
         when = f"in the {self._request.window} days before {self._as_of}"
@@ -246,7 +251,7 @@ class Parts:
 
     @cached_property
     def _friendships(self) -> Friendships:
-        friends = self._tables.read("friends", end=self._request.as_of)
+        friends = self._tables.read("friends", end=self._as_of)
         return friendships_of(friends, self._history.player_ids)
 
     @cached_property

@@ -115,6 +115,25 @@ def test_as_of_sees_neither_later_rows_nor_their_order(gamepay, load, quick_mode
             assert pl.read_parquet(file).equals(pl.read_parquet(twin)), file
 
 
+def test_the_default_cutoff_holds_for_stray_matches_and_later_friendships(gamepay, load):
+    played = ("a", 0, "u v w"), ("b", 1, "v"), ("b", 2, "u"), ("b", 27_000, "w")
+    load(games.lobbies(*played))
+    Path("friends.csv").write_text("player_id,friend_id,time\nu,v,2025-01-06\nu,w,2025-01-09\n")
+    gamepay("ingest", "friends.csv", "--table", "friends")
+    done = gamepay("mobility", "--task", "networks", "--task", "follows", "--json")
+    assert done.json["as_of"] == "2025-01-09"
+    assert stored("follows")[:, :4].rows() == [("b", "u", "v", 1)]
+    assert stored("servers")["lifespan_days"].to_list() == [0, 1]
+    assert done.json["networks"]["friendship"]["edges"] == 1
+    assert "far outside 2025-01-06 to 2025-01-08: 1." in done.message
+
+
+def test_a_forecast_from_after_the_last_match_warns_of_the_empty_days(gamepay, tiny):
+    assert "nobody played" not in gamepay("mobility", "--task", "forecast").message
+    done = gamepay("mobility", "--task", "forecast", "--as-of", "2025-03-12")
+    assert "The last match before 2025-03-12 is on 2025-03-06" in done.message
+
+
 def test_no_server_id_says_how_to_map_one(gamepay, load):
     assert "holds no matches" in gamepay("mobility", code=3).message
     rows = games.lobbies(("a", 0, "u v"), ("b", 1, "v"), ("b", 2, "u"))
@@ -186,6 +205,13 @@ def test_failover_is_labelled_a_scenario(gamepay, tiny):
     assert "scenario" in gamepay("mobility", "--failover", "eu-1").out
     assert stored("failover")["share"].sum() == pytest.approx(1)
     assert "'eu-2'" in gamepay("mobility", "--failover", "eu2", code=2).message
+
+
+def test_failover_accounts_for_the_servers_that_it_does_not_list(gamepay, load):
+    load(games.lobbies(*((f"s{number:02}", 0, "u") for number in range(21))))
+    assert "The other 50.0% go to" in gamepay("mobility", "--failover", "s00").out
+    gamepay("report", "--output", "page.html")
+    assert "the others share 50.0%" in Path("page.html").read_text()
 
 
 def test_cutoffs_and_settings_outside_the_data(gamepay, tiny):
