@@ -37,6 +37,8 @@ class Eraser:
         self.removed: list[str] = []
 
     def erase(self) -> None:
+        if not self._ids:
+            return
         for folder in _STAGE_FOLDERS:
             self._erase_stages(self._storage.files(folder))
         for name in self._storage.files("rejects"):

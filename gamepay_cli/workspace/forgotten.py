@@ -13,7 +13,12 @@ from gamepay_cli.workspace.transaction import Transaction
 
 FORGOTTEN = "forgotten.json"
 ID_COLUMNS = ("player_id", "friend_id")
-_REFERENCE = re.compile(r"referr|invit|recruit|mentor|(player|user|account)[ _]?id$", re.IGNORECASE)
+_REFERENCE = re.compile(
+    r"referr|invit|recruit|mentor|(friend|partner|spouse)([ _]?id)?$|(player|user|account)[ _]?id$",
+    re.IGNORECASE,
+)
+# The 3 in `invites_sent` is not player 3.
+_TALLY = re.compile(r"(?<!ac)count|total|sent$|s$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Forgotten:
             if name in frame.columns and (found := self.holds(frame[name])).any():
                 frame = frame.filter(~found)
         texts = (x for x in frame if x.dtype == pl.String and x.name not in ID_COLUMNS)
-        references = [text for text in texts if _REFERENCE.search(text.name)]
+        references = [x for x in texts if _REFERENCE.search(x.name) and not _TALLY.search(x.name)]
         return frame.with_columns(text.set(self.holds(text), None) for text in references)
 
     def _digest(self, player: str) -> str:

@@ -101,6 +101,13 @@ def test_a_list_that_the_user_put_in_the_workspace_is_pointed_out(gamepay, frien
     assert "offers.csv is not gamepay's own" in gamepay("forget", "007").message
 
 
+def test_an_empty_list_erases_nothing(gamepay, friends):
+    Path("ids.csv").write_text("player_id\n")
+    (WORKSPACE / "report.html").write_text("<p>")
+    result = gamepay("forget", "--file", "ids.csv", "--json").json
+    assert (result["players"], result["rows"], result["removed"]) == (0, {}, [])
+
+
 def test_a_failure_midway_erases_nothing(gamepay, friends, monkeypatch):
     def fail(_):
         raise OSError("the disk is full")

@@ -24,6 +24,13 @@ def test_ids_that_end_alike_are_told_apart_in_both_columns():
     assert Forgotten().adding([ann, "007"]).drop(friends).rows() == [(bo, "7")]
 
 
+def test_a_pointer_to_the_player_is_blanked_but_not_a_tally():
+    pointers = ["invitedBy", "best_friend", "spouse_id", "main_account_id"]
+    others = ["referral_count", "invites_sent", "referrals", "friend_count", "age"]
+    players = pl.DataFrame({"player_id": "bo", **dict.fromkeys(pointers + others, "3")})
+    assert Forgotten().adding(["3"]).drop(players).row(0) == ("bo", *[None] * 4, *["3"] * 5)
+
+
 def test_it_is_stored_without_the_id_and_survives_pickling(tmp_path):
     with writing(str(tmp_path)) as workspace, workspace.transaction() as changes:
         Forgotten.load(workspace.storage).adding(["secret-player"]).save(changes)
