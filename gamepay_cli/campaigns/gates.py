@@ -41,14 +41,17 @@ def low_volume(table: str, counts: Counts, as_of: date, min_share: float) -> str
 
 
 def usual_volume(counts: Counts, day: date) -> float:
-    """The level of the week before a day, times what that weekday brought in the last four."""
+    """The level of the week before a day, times what that weekday brought in the last four.
+
+    A silent week has no level, so that a feed which died does not become usual within days.
+    """
 
     def level(before: date) -> float:
         return median(_before(counts, before, 7) or [0])
 
     same_weekdays = [shift(day, -7 * weeks) for weeks in range(1, 5)]
     factors = [counts.get(past, 0) / level(past) for past in same_weekdays if level(past)]
-    return level(day) * median(factors or [1])
+    return next(filter(None, map(level, [day, *same_weekdays])), 0) * median(factors or [1])
 
 
 def payments_stopped(counts: Counts, as_of: date, max_gap: int | None) -> str | None:

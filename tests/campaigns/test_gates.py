@@ -33,6 +33,12 @@ def test_half_a_day_fails_whatever_the_weekday_and_trend(growth, back):
     assert gates.low_volume("events", up_to_end(counts), END, 0.4) is None
 
 
+@pytest.mark.parametrize("silent_days", [4, 8, 14, 28])
+def test_a_feed_that_died_does_not_become_usual(silent_days):
+    counts = [*game(), *[0] * silent_days]
+    assert "has 0 rows" in gates.low_volume("events", up_to_end(counts), END, 0.65)
+
+
 def test_a_quiet_weekday_a_tiny_log_and_no_log_pass():
     for counts in (game()[:-2], [5] * 30 + [2], []):
         assert gates.low_volume("events", up_to_end(counts), END, 0.65) is None
