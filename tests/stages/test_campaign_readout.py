@@ -45,6 +45,12 @@ def column(readout, name):
     return {row["group"]: row[name] for row in readout["groups"]}
 
 
+def test_a_start_at_the_end_of_the_calendar_is_too_early(campaign, gamepay):
+    Path("never.csv").write_text("player_id,group\n007,a\n7,b\n")
+    gamepay("campaign", "import", "never", "never.csv", "--as-of", "9999-12-31")
+    assert gamepay("campaign", "readout", "never", "--json").json["players_waiting"] == 2
+
+
 def test_first_purchases_and_net_revenue_count_from_each_players_start(campaign):
     readout = campaign("--json").json
     assert column(readout, "size") == {"control": 4, "test": 4}

@@ -42,7 +42,7 @@ def run(job: Job, name: str, logs: ResponseLogs, baseline: str | None = None) ->
     rounds = require_rounds(job.workspace, name)
     horizon = job.given.get("horizon", rounds[-1].recipe.settings["horizon"])
     days_needed = horizon or Settings().horizon
-    players = _outcomes(job, name, first_entries(read_members(rounds)), logs, horizon)
+    players = _outcomes(job, name, rounds, logs, horizon)
     readout = Readout(players)
     baseline = _baseline(list(readout.offered), baseline)
     result = {
@@ -68,9 +68,9 @@ def run(job: Job, name: str, logs: ResponseLogs, baseline: str | None = None) ->
 
 
 def _outcomes(
-    job: Job, name: str, members: pl.DataFrame, logs: ResponseLogs, horizon: int | None
+    job: Job, name: str, rounds: Sequence[Stored], logs: ResponseLogs, horizon: int | None
 ) -> pl.DataFrame:
-    tables = job.workspace.tables
+    tables, members = job.workspace.tables, first_entries(read_members(rounds))
     if members.is_empty():
         raise DataError(f"Campaign {name} has no players, so there is nothing to read out.")
     if not tables.parts("payments", end=job.as_of):
@@ -85,7 +85,8 @@ def _outcomes(
         if paths
     }
     payments = tables.read("payments", end=job.as_of)
-    if not payments["player_id"].is_in(members["player_id"].implode()).any():
+    anyone_paid = payments["player_id"].is_in(members["player_id"].implode()).any()
+    if is_imported(rounds[-1]) and not anyone_paid:
         log.warning("No player of %s has any payment. Do both files use the same ids?", name)
     payers = first_purchases(payments, stated, job.as_of or date.max)
     return player_outcomes(members, payments, payers, responses, horizon)
@@ -125,7 +126,7 @@ def _data_end(tables: Tables, as_of: date | None) -> date:
 
 
 def _timing(starts: pl.Series, data_end: date, days: int) -> dict[str, Any]:
-    last_days = (starts + timedelta(days, microseconds=-1)).dt.date()
+    last_days = (starts + timedelta(days, microseconds=-1)).dt.date().clip(None, date.max)
     waiting = int((last_days >= data_end).sum())
     return {
         "first_start": starts.dt.date().min(),
