@@ -135,7 +135,7 @@ def command(
     arguments["salt"] = arguments["salt"] or name
     parts = _taken(Design, arguments), _taken(Exclusions, arguments), _taken(Gates, arguments)
     with open_job(write=not dry_run, **arguments) as job:
-        selection = stage.select(job, stage.Request(name, *parts))
+        selection = stage.select(job, stage.Request(name, *parts), dry_run)
         content = b"" if dry_run else stage.publish(job, selection, format, output, escape_ids)
     result = {**selection.summary, "output": output and str(output), "dry_run": dry_run}
     if not (format or dry_run):

@@ -183,13 +183,29 @@ def test_a_campaign_keeps_its_design_and_sides_from_night_to_night(select, gamep
     assert (readout["players"], readout["players_waiting"]) == (players, players - 300)
 
 
-def test_an_ignored_attribute_must_be_out_of_the_model(select, gamepay):
+def test_an_ignored_attribute_leaves_the_model_and_its_backtest(select, gamepay):
     flags = ("--ignore-attribute", "gender")
-    assert (
-        "`gamepay run --ignore-attribute gender`" in select("a", "--top", 5, *flags, code=3).message
-    )
-    gamepay("run", *flags)
-    assert listed(select("a", "--top", 5, *flags)) == ranking()[:5]
+    assert "dry run fits none" in select("a", "--top", 5, *flags, "--dry-run", code=3).message
+    assert "no such column" in select("a", "--top", 5, "--ignore-attribute", "sex", code=2).message
+    before = ranking()
+    result = select("a", "--top", 5, *flags, "--json").json
+    assert result["gates"]["backtest"] == "passed"
+    assert [row["player_id"] for row in result["players"]] == ranking()[:5]
+    assert ranking() != before
+    later = gamepay("run", "--json").json
+    assert (later["built"], later["settings"]["ignore_attribute"]) == (False, ["gender"])
+
+
+def test_the_backtest_of_another_model_does_not_pass_the_gate(select, gamepay):
+    gamepay("run", "--as-of", TONIGHT, "--negatives", 1)
+    assert f"`gamepay run --as-of {EARLIER}`" in select("a", "--top", 5, code=4).message
+    gamepay("run", "--as-of", EARLIER)
+    assert listed(select("a", "--top", 5)) == ranking()[:5]
+
+
+def test_a_readout_before_anyone_paid_does_not_doubt_the_ids(select, gamepay):
+    select("a", "--top", 5)
+    assert gamepay("campaign", "readout", "a").message == ""
 
 
 @pytest.mark.parametrize(

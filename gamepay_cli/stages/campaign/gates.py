@@ -64,10 +64,15 @@ def today() -> date:
 
 
 def find_backtest(workspace: Workspace, settings: Settings, as_of: date) -> Backtest:
-    """The evaluation on the labels that the cut-off's model then learnt from, if it is fresh."""
-    day = recipes.date_of(recipes.newest_model(workspace, settings, as_of))
+    """The evaluation on the labels that the cut-off's model then learnt from, if it is fresh.
+
+    One that judged a model with other settings says nothing of this one.
+    """
+    model = recipes.newest_model(workspace, settings, as_of)
+    day = recipes.date_of(model)
+    is_alike = recipes.newest_model(workspace, settings, day).settings == model.settings
     state = workspace.stages.state(recipes.evaluation(workspace, settings, day), check_files=False)
-    if state.status != "fresh" or not state.stored:
+    if state.status != "fresh" or not state.stored or not is_alike:
         return {"as_of": day}
     methods = state.stored.summary["methods"]
     return {

@@ -14,8 +14,9 @@ from gamepay_cli.models.rules import RULE_COLUMNS, rule_scores
 from gamepay_cli.periods import midnight
 from gamepay_cli.progress import log
 from gamepay_cli.schemas import TEXT, TIME
-from gamepay_cli.settings import Settings, as_flags
+from gamepay_cli.settings import Settings
 from gamepay_cli.stages import recipes
+from gamepay_cli.stages.campaign.refit import unwanted_attributes
 from gamepay_cli.stages.campaign.rounds import read_members
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.propagate import scores_without_social
@@ -48,14 +49,10 @@ class Night:
     @cached_property
     def scored(self) -> Stored:
         workspace = self.job.workspace
-        model = recipes.newest_model(workspace, self.settings, self.as_of)
-        ignored = model.settings["ignore_attribute"]
-        if used := sorted(set(self.job.given.get("ignore_attribute", ())) - set(ignored)):
-            flags = as_flags({"ignore_attribute": [*ignored, *used]})
-            cutoff = f" --as-of {self.as_of}" if self.job.as_of else ""
+        if unwanted := unwanted_attributes(self.job, self.settings, self.as_of):
             raise StageError(
-                f"The model was not trained without {', '.join(used)}. Run "
-                f"`gamepay run{cutoff}{flags}` first; later runs keep that setting."
+                f"The model was not trained without {', '.join(unwanted)}, and a dry run fits "
+                "none. Leave out --dry-run, or first give the same flag to `gamepay run`."
             )
         return workspace.stages.require(recipes.scores(workspace, self.settings, self.as_of))
 

@@ -18,6 +18,7 @@ from gamepay_cli.stages.campaign import rounds
 from gamepay_cli.stages.campaign.exclusions import Exclusions
 from gamepay_cli.stages.campaign.gates import Gates, find_backtest
 from gamepay_cli.stages.campaign.members import Design, Night
+from gamepay_cli.stages.campaign.refit import refit
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.exports import export, whole_file
 from gamepay_cli.workspace.manifests import Recipe, Stored, jsonable
@@ -41,8 +42,8 @@ class Selection:
     offers: pl.DataFrame
 
 
-def select(job: Job, request: Request) -> Selection:
-    """Pass the gates and choose, or find the choice already made. Nothing is recorded yet."""
+def select(job: Job, request: Request, dry_run: bool = False) -> Selection:
+    """Pass the gates and choose, or find the choice already made. No contact is recorded yet."""
     as_of = job.as_of or job.workspace.tables.span().end
     same, others = _existing(job, request, as_of)
     standing = request.exclusions.standing(job, as_of)
@@ -51,13 +52,15 @@ def select(job: Job, request: Request) -> Selection:
         faults |= request.gates.check_model(same.summary["backtest"])
         return _again(same, standing, request.gates.enforce(faults))
     night = Night(job, chain.settings_for(job, "evaluate"), as_of)
-    backtest = find_backtest(job.workspace, night.settings, as_of)
     try:
+        if not dry_run:
+            refit(job, night.settings, as_of)
         recipe = _recipe(night, request)
     except StageError:
         # Bad data is worth mending before the chain is run on it.
         request.gates.enforce(faults)
         raise
+    backtest = find_backtest(job.workspace, night.settings, as_of)
     gates = request.gates.enforce(faults | request.gates.check_model(backtest))
     members, facts = _choose(night, request, standing, others)
     if same:
