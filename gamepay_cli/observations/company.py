@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gamepay_cli.features.relations import PlayerGraph
+from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.neighborhoods import marked_neighbors
 from gamepay_cli.graph.numbering import positions
 from gamepay_cli.observations.bands import activity_strata
@@ -43,7 +44,12 @@ class Company:
 
 
 def company_of(
-    features: pl.DataFrame, pays: Mask, network: PlayerGraph, payers: pl.Series, strong_tie: int
+    features: pl.DataFrame,
+    pays: Mask,
+    network: PlayerGraph,
+    ties: Graph,
+    payers: pl.Series,
+    strong_tie: int,
 ) -> Company:
     graph, is_payer = network.graph, positions(network.players, payers) >= 0
     nodes = positions(features["player_id"], network.players)
@@ -61,7 +67,7 @@ def company_of(
         shape=of_candidates(shapes_around(graph, is_payer), -1),
         stratum=activity_strata(features),
         strong_at={
-            threshold: of_candidates(marked_neighbors(graph, is_payer, threshold), 0)
+            threshold: of_candidates(marked_neighbors(ties, is_payer, threshold), 0)
             for threshold in sorted({*_THRESHOLDS, strong_tie})
         },
     )

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from gamepay_cli.features.relations import PlayerGraph
+from gamepay_cli.graph.csr import Graph
 from gamepay_cli.observations.bands import even_bands, span_text
 from gamepay_cli.observations.company import Company, company_of
 from gamepay_cli.observations.curves import curves, spend_starts
@@ -14,14 +15,22 @@ from gamepay_cli.observations.risk import Mask
 
 
 def study(
-    features: pl.DataFrame, pays: Mask, network: PlayerGraph, payers: pl.Series, strong_tie: int
+    features: pl.DataFrame,
+    pays: Mask,
+    network: PlayerGraph,
+    ties: Graph,
+    payers: pl.Series,
+    strong_tie: int,
 ) -> dict[str, Any]:
-    """`pays` marks the new payers among the rows of `features`; `payers` had paid before."""
+    """`pays` marks the new payers among the rows of `features`; `payers` had paid before.
+
+    `ties` holds the network's edges, weighted by shared matches.
+    """
     attributes = attribute_risks(features, pays)
     measured = {row["attribute"] for row in attributes}
     social: dict[str, Any] = {"curves": None, "activity_bands": [], "effects": []}
     if features["paying_neighbors"].sum():
-        social = _social(features, company_of(features, pays, network, payers, strong_tie))
+        social = _social(features, company_of(features, pays, network, ties, payers, strong_tie))
     return {
         "candidates": len(pays),
         "new_payers": int(pays.sum()),

@@ -1,22 +1,34 @@
 """`gamepay observe`: who became a new payer after a cut-off, and in what company."""
 
+from dataclasses import replace
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from gamepay_cli.errors import DataError
 from gamepay_cli.evaluation.backtest import ENOUGH_TO_JUDGE
 from gamepay_cli.periods import require_labels, shift
 from gamepay_cli.progress import step
 from gamepay_cli.settings import Settings, as_flags
-from gamepay_cli.stages import chain, recipes
+from gamepay_cli.stages import build_graph, chain, recipes
+from gamepay_cli.stages.doubts import label_doubts
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gamepay_cli.features.relations import PlayerGraph
+    from gamepay_cli.graph.csr import Graph
 
 
 def run(job: Job) -> dict[str, Any]:
     settings = chain.settings_for(job, "train")
     (as_of,) = chain.cutoffs(job, settings, "evaluate")
     require_labels(job.workspace.tables.span(), as_of, settings.horizon)
+    if not job.workspace.tables.parts("payments"):
+        raise DataError(
+            "There are no payments to observe. Load them with "
+            "`gamepay ingest FILE --table payments`."
+        )
     wanted = recipe(job.workspace, settings, as_of)
     return chain.entry(job.ensure(wanted, lambda: _build(job.workspace, settings, as_of, wanted)))
 
@@ -41,16 +53,29 @@ def _build(workspace: Workspace, settings: Settings, as_of: date, wanted: Recipe
         payments = workspace.tables.read("payments", None, as_of, ["player_id", "time", "amount"])
         players = workspace.tables.read("players", None, as_of, ["player_id", "first_paid_at"])
         payers = first_purchases(payments, players, as_of)["player_id"]
-        found = study(features, pays, network, payers, settings.strong_tie)
+        ties = _ties(workspace, settings, as_of, network)
+        found = study(features, pays, network, ties, payers, settings.strong_tie)
+    doubts = label_doubts(
+        workspace.tables, as_of, settings.horizon, features["player_id"].filter(~pays)
+    )
+    warnings = [*doubts, *_warnings(found)]
     period = {"as_of": as_of, "last_day": shift(as_of, settings.horizon - 1)}
-    summary = {**period, "strong_tie": settings.strong_tie, **found, "warnings": _warnings(found)}
+    summary = {**period, "strong_tie": settings.strong_tie, **found, "warnings": warnings}
     return workspace.save(wanted, summary, {})
+
+
+def _ties(workspace: Workspace, settings: Settings, as_of: date, network: "PlayerGraph") -> "Graph":
+    """Shared matches make a tie strong, whichever relation makes the neighbours."""
+    if settings.relation == "coplay":
+        return network.graph
+    coplay = build_graph.compute(workspace.tables, replace(settings, relation="coplay"), as_of)
+    return network.weighed_by(coplay.network)
 
 
 def _warnings(found: dict[str, Any]) -> list[str]:
     if found["new_payers"] >= ENOUGH_TO_JUDGE:
         return []
     return [
-        f"Only {found['new_payers']:,} of {found['candidates']:,} candidates became new payers: "
+        f"{found['new_payers']:,} of {found['candidates']:,} candidates became new payers: "
         "too few to tell groups apart. Try a longer --horizon."
     ]

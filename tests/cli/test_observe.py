@@ -4,6 +4,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from tests.mobility.games import lobbies, matches_of
+
 AS_OF = ("--as-of", "2025-03-01")
 
 
@@ -78,3 +80,28 @@ def test_needs_features_and_known_labels(gamepay, tiny_game):
     gamepay("ingest", tiny_game / "input")
     assert "gamepay build-graph" in gamepay("observe", *AS_OF, code=3).message
     assert "not known yet" in gamepay("observe", "--as-of", "2026-01-01", code=3).message
+
+
+def test_payments_that_are_missing_or_stop_early_are_named(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input/events.csv")
+    assert "--table payments" in gamepay("observe", *AS_OF, code=3).message
+    Path("payments.csv").write_text("player_id,time\nann,2025-02-01\n")
+    outcome = observed(gamepay, "payments.csv", *AS_OF)
+    assert outcome.json["new_payers"] == 0
+    assert "No payment is dated from 2025-03-01 to 2025-03-14" in outcome.message
+
+
+def test_shared_matches_make_a_tie_between_friends_strong(gamepay):
+    Path("exports").mkdir()
+    played = [("a", day, "close payer") for day in range(6)] + [("a", 6, "far payer")]
+    matches_of(lobbies(*played, ("a", 8, "far"))).write_csv("exports/matches.csv")
+    Path("exports/friends.csv").write_text("player_id,friend_id\nclose,payer\nfar,payer\n")
+    Path("exports/payments.csv").write_text("player_id,time\npayer,2025-01-06\nclose,2025-01-14\n")
+    gamepay("ingest", "exports")
+    as_of = ("--as-of", "2025-01-13")
+    gamepay("build-graph", *as_of, "--relation", "friends")
+    gamepay("features", *as_of)
+    curves = gamepay("observe", *as_of, "--horizon", 2, "--json").json["curves"]
+    (ties,) = [row for row in curves["ties"] if row["threshold"] == 5]
+    assert (ties["strong"][1]["players"], ties["strong"][1]["new_payers"]) == (1, 1)
+    assert (ties["weak"][1]["players"], ties["weak"][1]["new_payers"]) == (1, 0)
