@@ -121,3 +121,14 @@ def test_a_backtest_with_no_new_payer_is_too_few_to_judge(gamepay):
     assert "Too few players started paying to judge the list" in page.text
     assert "Are they all loaded?" in page.text
     assert "What to do" not in page.text
+
+
+def test_a_page_of_matches_alone_asks_for_payments_and_points_to_mobility(gamepay, tiny_game):
+    gamepay("ingest", tiny_game / "input/matches.csv")
+    gamepay("mobility", "--task", "forecast", "--horizon", 7)
+    page = Path(gamepay("report").out.strip()).read_text("utf-8")
+    verdict = page.partition("</section>")[0]
+    assert "--table payments" in verdict
+    assert "Mobility is ready" in verdict
+    expected = pl.read_parquet("gamepay-workspace/mobility/arrivals.parquet")["expected"][0]
+    assert f"<td>{expected:.1f} <span" in page
