@@ -147,7 +147,8 @@ def _from_pattern(text: pl.Series, cells: Cells, source: Source) -> pl.Series:
         raise UsageError(
             f"--time-format takes {', '.join(_UNITS)} or a pattern like '%d.%m.%Y %H:%M'."
         ) from None
-    return times if times.dtype == TIME else _in_utc(times, cells, source)
+    is_utc = times.dtype == TIME or re.search(r"(?<!%)Z$|UTC|GMT", pattern)
+    return times.cast(TIME) if is_utc else _in_utc(times, cells, source)
 
 
 def _in_utc(local: pl.Series, cells: Cells, source: Source) -> pl.Series:

@@ -45,6 +45,12 @@ def test_a_compact_time_with_no_seconds(text):
     assert times([text]) == [utc("2004-07-13 17:02")]
 
 
+@pytest.mark.parametrize(("mark", "hour"), [("Z", 17), (" UTC", 17), ("", 15)])
+def test_a_pattern_that_spells_out_utc_is_not_local(mark, hour):
+    flags = "--time-format", f"%Y-%m-%dT%H:%M{mark}", "--timezone", "Europe/Berlin"
+    assert times([f"2004-07-13T17:02{mark}"], *flags) == [utc(f"2004-07-13 {hour}:02")]
+
+
 def test_all_ways_in_one_column():
     assert set(times(SAME_INSTANT)) == {utc("2004-07-13 17:02:13")}
 
