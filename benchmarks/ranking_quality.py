@@ -63,20 +63,32 @@ def folds(labels: Mask, count: int) -> list[tuple[Mask, Mask]]:
     return [(~test, test) for test in tests]
 
 
-def judged_on(public: PublicSet) -> list[Any]:
-    """The package's graph features and its default model, which sees the training labels only."""
+def judged_on(public: PublicSet, with_payers: bool = False) -> list[Any]:
+    """The package's graph features and its default model, which sees the training labels only.
+
+    `with_payers` lets the training nodes' labels play the part of a game's payers, over one hop.
+    """
     name, own, graph, labels, splits, reference = public
     defaults = Settings()
     columns = position_features(graph, defaults.communities, defaults.hole_communities)
     columns |= neighbor_features(graph, {column.name: column.to_numpy() for column in own})
-    features = own.hstack(pl.DataFrame(columns, nan_to_null=True))
     ids, aucs = pl.Series(range(len(labels))).cast(pl.String), []
     for train, test in splits:
+        if with_payers:
+            known = neighbor_features(graph, {"payer": np.where(train, labels, np.nan)})
+            columns["hop1_payer"] = known["hop1_payer"]
+        features = own.hstack(pl.DataFrame(columns, nan_to_null=True))
         model, _ = fit_model([Cohort(ids, features, labels & train, graph, train)], defaults)
         scores = model.score(features, graph)["base_score", "score"].to_numpy()
         aucs.append([roc_auc_score(labels[test], column[test]) for column in scores.T])
     before, after = np.mean(aucs, 0)
-    return [name, len(splits), f"{before:.4f}", f"{after:.4f}", f"{reference:.3f}"]
+    return [
+        name + ", with neighbours' training labels" * with_payers,
+        len(splits),
+        f"{before:.4f}",
+        f"{after:.4f}",
+        f"{reference:.3f}",
+    ]
 
 
 def combat_elite(folder: Path, workspace: Path) -> list[Any]:
@@ -141,7 +153,8 @@ def main() -> None:
     if real := os.environ.get("GAMEPAY_REAL_DATA"):
         heading("Public graphs")
         headers = ["set", "splits", "before propagation", "auto", "best plain reference"]
-        table(headers, map(judged_on, public_sets(Path(real))))
+        sets = list(public_sets(Path(real)))
+        table(headers, [*map(judged_on, sets), judged_on(sets[0], with_payers=True)])
         with tempfile.TemporaryDirectory() as scratch:
             headers = ["cut-off", "candidates", "new payers", "auto", "most recent", "most active"]
             table(headers, [combat_elite(Path(real, "combat_elite"), Path(scratch))])

@@ -66,7 +66,7 @@ def _compared(name: str, other: str, first: Row, second: Row, lift: Row, revenue
     else:
         payers = f"shows no clear difference in new payers from {other}"
     text = f"{name} {payers} ({rates}, {_p(lift['p_value'])})"
-    if not profit:
+    if not round(profit or 0, 2):
         return f"{text}."
     link = "but" if lift["p_value"] < ALPHA and gain * profit < 0 else "and"
     doubt = "" if revenue["p_value"] < ALPHA else ", which may be chance"

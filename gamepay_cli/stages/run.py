@@ -53,24 +53,29 @@ def run(job: Job, sources: Sequence[ingest.Source] = (), retrain_days: int = 1) 
 def plan_of(job: Job, settings: Settings, retrain_days: int) -> Plan:
     """The cut-offs of each stage. A model and backtest younger than `retrain_days` are kept."""
     today = chain.cutoffs(job, settings, "propagate")[-1]
-    backtest = shift(today, -settings.horizon)
     if job.as_of:
         return _plan_as_of(job, settings, today)
-    for age in range(1, 1 if job.force else retrain_days):
-        if _is_trained(job, settings, earlier := shift(backtest, -age)) and not _is_trained(
-            job, settings, backtest
-        ):
-            only = [today]
-            return dict(zip(CHAIN, (only, only, [earlier], only, [earlier]), strict=True))
+    backtest = shift(today, -settings.horizon)
+    if retrain_days > 1 and not job.force:
+        recent = (shift(backtest, -age) for age in range(retrain_days))
+        trained = next((day for day in recent if _is_trained(job, settings, day)), backtest)
+        if trained < backtest:
+            return _plan([today], [trained], [today], [trained])
     return {stage: chain.cutoffs(job, settings, stage) for stage in CHAIN}
 
 
 def _plan_as_of(job: Job, settings: Settings, as_of: date) -> Plan:
-    """Score one cut-off with a model from a horizon before it; judge it if it has labels."""
-    trained = shift(as_of, -settings.horizon)
-    is_labeled = shift(as_of, settings.horizon) <= job.workspace.tables.span().end
-    both = [trained, as_of]
-    return dict(zip(CHAIN, (both, both, [trained], [as_of], [as_of] * is_labeled), strict=True))
+    """What a run on that day would have done, where the logs allow, and how it turned out."""
+    span = job.workspace.tables.span()
+    days = [shift(as_of, -steps * settings.horizon) for steps in (2, 1, 0)]
+    if shift(days[0], -settings.window) < span.start:
+        del days[0]
+    labeled = [day for day in days[1:] if shift(day, settings.horizon) <= span.end]
+    return _plan(days, days[:-1], days[1:], labeled)
+
+
+def _plan(snapshots: list[date], *later: list[date]) -> Plan:
+    return dict(zip(CHAIN, (snapshots, snapshots, *later), strict=True))
 
 
 def _is_trained(job: Job, settings: Settings, as_of: date) -> bool:

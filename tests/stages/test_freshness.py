@@ -113,6 +113,10 @@ def test_propagate_goes_on_with_its_models_horizon(gamepay, small_workspace):
     assert result["model_as_of"] == str(JUDGED)
 
 
+def test_run_as_of_the_end_of_the_logs_is_a_plain_run(gamepay, small_workspace):
+    assert gamepay("run", "--as-of", TODAY, "--json").json == gamepay("run", "--json").json
+
+
 def test_stray_dates_are_reported_and_do_not_move_the_cutoffs(gamepay, add):
     add("events", -20_000)
     add("events", 27_000)
