@@ -56,6 +56,14 @@ def known_at(
     return Game(as_of, active, payers, players, network, ties, guilds, friends)
 
 
+def require_payments(tables: Tables) -> None:
+    if not tables.parts("payments"):
+        raise DataError(
+            "The workspace has no payments, so payers cannot be told from free players. Load them "
+            "with `gamepay ingest FILE --table payments`. `gamepay mobility` needs none."
+        )
+
+
 def _build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
     from gamepay_cli.features.attributes import changing_columns
     from gamepay_cli.features.groups import GROUPS, in_groups
@@ -95,10 +103,6 @@ def _check_coverage(tables: Tables, settings: Settings, as_of: date) -> None:
             f"Nobody played in the {settings.window} days before {as_of}: {logs}. "
             "Choose another --as-of, or a longer --window."
         )
-    if not tables.parts("payments"):
-        raise DataError(
-            "The workspace has no payments, so payers cannot be told from free players. "
-            "Load them with `gamepay ingest FILE --table payments`."
-        )
+    require_payments(tables)
     if start < span.start or as_of > span.end:
         log.warning("The window from %s to %s is not full: %s.", start, shift(as_of, -1), logs)

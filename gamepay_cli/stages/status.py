@@ -7,7 +7,7 @@ from typing import Any
 from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import CHAIN, Settings
-from gamepay_cli.stages import chain, recipes
+from gamepay_cli.stages import chain, features, recipes
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.run import plan_of
 from gamepay_cli.workspace.manifests import Recipe
@@ -34,6 +34,7 @@ def run(job: Job) -> dict[str, Any]:
         )
     settings = chain.settings_for(job, "evaluate")
     try:
+        features.require_payments(workspace.tables)
         plan = plan_of(job, settings, workspace.last_settings().get("retrain_days", 1))
         due = dict(zip(STAGES, plan.values(), strict=True))
         problem = None

@@ -158,6 +158,7 @@ def test_undated_friends_and_payers_stated_too_late_are_warned_of(gamepay, loade
 def test_a_game_with_no_payments_is_refused(gamepay, loaded):
     loaded(payments=None)
     assert "--table payments" in gamepay("run", code=3).message
+    assert "no payments" in gamepay("status").out
 
 
 def test_an_ignored_attribute_is_not_in_the_model_and_a_misspelt_one_is_refused(
