@@ -7,7 +7,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import polars as pl
 
 from benchmarks.games import players_asked
 from benchmarks.graph_contenders import MAX_GROUP_SIZE
@@ -39,7 +38,7 @@ class Result:
 def _prepare(players: int, folder: Path) -> Graph:
     """Save four weeks of a made-up game's matches, and their graph as each library takes it."""
     config = GameConfig(players=players, days=28, events_per_day=1, matches_per_day=1.6)
-    played = match_memberships(pl.concat(day.tables["matches"] for day in simulate_days(config)))
+    played = match_memberships(day.tables["matches"] for day in simulate_days(config))
     graph = from_groups(played.nodes, played.groups, len(played.players), MAX_GROUP_SIZE).graph
     edges = dict(zip(("first", "second", "edge_weights"), graph.edges(), strict=True))
     for name, array in {

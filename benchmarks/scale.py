@@ -3,6 +3,7 @@
 import argparse
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -24,10 +25,12 @@ def _stages(players: int, file_format: str, extra: dict[str, tuple[str, ...]]) -
     with tempfile.TemporaryDirectory() as scratch:
         exports, where = Path(scratch, "exports"), ("-w", Path(scratch, "workspace"), "--json")
         game = simulate(exports, players, "--daily", "--format", file_format)
-        costs = {"ingest": gamepay("ingest", exports, *where)}
-        shutil.rmtree(exports)
-        for name, command in ({stage: (stage,) for stage in CHAIN} | extra).items():
-            costs[name] = gamepay(*command, *where)
+        commands = {"ingest": ("ingest", exports), **{stage: (stage,) for stage in CHAIN}, **extra}
+        costs = {}
+        for name, command in commands.items():
+            cost = costs[name] = gamepay(*command, *where)
+            print(f"{name}: {cost.seconds:.0f} s, {cost.peak_gib:.2f} GiB", file=sys.stderr)
+            shutil.rmtree(exports, ignore_errors=True)
     graph, backtest = (json.loads(costs[stage].output) for stage in ("build-graph", "evaluate"))
     check(backtest["auc"] > 0.65, f"the game's payers are found, not at AUC {backtest['auc']}")
     events = game["rows"]["events"]

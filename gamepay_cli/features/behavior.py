@@ -3,18 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from gamepay_cli.features.rollups import NEVER, latest_levels, maxima
+from gamepay_cli.features.rollups import NEVER, PER_NAME, latest_levels
+from gamepay_cli.graph.csr import Array, frozen
 from gamepay_cli.graph.numbering import number_ids, positions
+from gamepay_cli.jit import kernel
 from gamepay_cli.periods import midnight
 
 EVENT_PREFIXES = ("count_", "sum_", "max_")
 _DAY = 86_400_000_000
+
+Rollup = tuple[pa.Table, Sequence[str]]
+"""Some rows of a roll-up, and all of its event names."""
 
 
 def commonest_names(daily_counts: Iterable[Mapping[str, int]], limit: int) -> list[str]:
@@ -24,26 +29,33 @@ def commonest_names(daily_counts: Iterable[Mapping[str, int]], limit: int) -> li
     return sorted(totals, key=lambda name: (-totals[name], name))[:limit]
 
 
-def behavior(rollups: pl.DataFrame, names: Sequence[str], as_of: date, window: int) -> pl.DataFrame:
+def behavior(
+    rollups: Sequence[Rollup], names: Sequence[str], as_of: date, window: int
+) -> pl.DataFrame:
     """One row per player, sorted by id. `rollups` holds the window's days in rising order."""
-    ids, players = number_ids(rollups["player_id"])
+    days = pa.concat_tables(table.drop_columns(list(PER_NAME)) for table, _ in rollups)
+    ids, players = number_ids(pl.Series(days["player_id"]))
     count, cutoff = len(ids), int(midnight(as_of).timestamp()) * 1_000_000
-    last_times = rollups["last_time"].to_numpy()
-    days_ago = (cutoff - 1 - last_times) // _DAY
-    counts = rollups["count"].to_numpy()
+    times = days["last_time"].to_numpy()
+    days_ago = (cutoff - 1 - times) // _DAY
+    last_times = np.full(count, NEVER)
+    np.maximum.at(last_times, players, times)
     level, level_time = latest_levels(
-        players, count, rollups["level_time"].to_numpy(), rollups["level"].to_numpy()
+        players, count, days["level_time"].to_numpy(), days["level"].to_numpy()
     )
+    events, per_name = _per_name(rollups, players, count, names)
     columns = {
         "player_id": ids,
         "level": level,
         "level_time": level_time,
-        "play_time": _totals(players, count, rollups["duration"].to_numpy()),
-        "recency": (cutoff - maxima(players, count, last_times, NEVER)) / _DAY,
+        "play_time": np.bincount(players, days["duration"].to_numpy(), count).astype(float),
+        "recency": (cutoff - last_times) / _DAY,
         **_calendar(players, count, days_ago, window),
-        "events": _totals(players, count, counts).astype(np.int64),
-        "recent_events": _totals(players, count, counts * _recent(days_ago, window)).astype(int),
-        **_per_name(rollups, players, count, names),
+        "events": np.bincount(players, events, count).astype(np.int64),
+        "recent_events": np.bincount(players, events * _recent(days_ago, window), count).astype(
+            np.int64
+        ),
+        **per_name,
     }
     return pl.DataFrame(columns, nan_to_null=True)
 
@@ -73,7 +85,7 @@ def _calendar(
         "login_days": present.sum(0, np.int32),
         "recent_days": present[_recent(np.arange(window), window)].sum(0, np.int32),
         "trend": later.sum(0, np.int32) - earlier.sum(0, np.int32),
-        "first_seen": (maxima(players, count, days_ago, 0) + 1).astype(np.int32),
+        "first_seen": (window - present[::-1].argmax(0)).astype(np.int32),
     }
 
 
@@ -83,25 +95,46 @@ def _recent(days_ago: NDArray[np.int64], window: int) -> NDArray[np.bool_]:
 
 
 def _per_name(
-    rollups: pl.DataFrame, players: NDArray[np.int32], count: int, names: Sequence[str]
-) -> dict[str, NDArray[Any]]:
-    # No event has an empty name, so rows that stand for matches fall outside the vocabulary.
-    codes = positions(rollups["event"].fill_null(""), pl.Series(names, dtype=pl.String))
-    kept = np.flatnonzero(codes >= 0)
-    cells, shape = codes[kept].astype(np.int64) * count + players[kept], (len(names), count)
-    size = len(names) * count
-    counts, sums, peaks = (rollups[name].to_numpy()[kept] for name in ("count", "sum", "max"))
-    grids = (
-        _totals(cells, size, counts).astype(np.int64).reshape(shape),
-        _totals(cells, size, sums).reshape(shape),
-        maxima(cells, size, peaks, np.nan).reshape(shape),
-    )
-    return {
-        prefix + name: grid[position]
-        for position, name in enumerate(names)
+    rollups: Sequence[Rollup], players: NDArray[np.int32], count: int, names: Sequence[str]
+) -> tuple[NDArray[np.int64], dict[str, Array]]:
+    """The count of events in each row of the roll-ups, and each player's columns for the names."""
+    shape, slots = (len(names), count), {name: slot for slot, name in enumerate(names)}
+    grids = np.zeros(shape, np.int64), np.zeros(shape), np.full(shape, np.nan)
+    events, start = np.zeros(len(players), np.int64), 0
+    for table, own_names in rollups:
+        own_slots = np.array([slots.get(name, -1) for name in own_names], np.int64)
+        for batch in table.to_batches():
+            rows = slice(start, start := start + batch.num_rows)
+            lengths = frozen(batch["name"].value_lengths(), np.int32)
+            items = tuple(
+                frozen(batch[name].flatten(), kind)
+                for name, kind in zip(PER_NAME, "iidd", strict=True)
+            )
+            _add_items(players[rows], lengths, items, own_slots, grids, events[rows])
+    return events, {
+        prefix + name: grid[slot]
+        for name, slot in slots.items()
         for prefix, grid in zip(EVENT_PREFIXES, grids, strict=True)
     }
 
 
-def _totals(groups: NDArray[Any], count: int, values: NDArray[Any]) -> NDArray[np.float64]:
-    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+@kernel
+def _add_items(
+    players: Array,
+    lengths: Array,
+    items: tuple[Array, ...],
+    slots: Array,
+    grids: tuple[Array, Array, Array],
+    events: Array,
+) -> None:
+    (names, counts, sums, peaks), (all_counts, all_sums, all_peaks) = items, grids
+    item = 0
+    for row, player in enumerate(players):
+        for _ in range(lengths[row]):
+            events[row] += counts[item]
+            slot = slots[names[item]]
+            if slot >= 0:
+                all_counts[slot, player] += counts[item]
+                all_sums[slot, player] += sums[item]
+                all_peaks[slot, player] = np.fmax(all_peaks[slot, player], peaks[item])
+            item += 1

@@ -1,5 +1,6 @@
 """The three relations between players, as graphs over player ids."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from gamepay_cli.graph.build import from_edges, from_groups, subgraph
 from gamepay_cli.graph.csr import Graph
-from gamepay_cli.graph.numbering import number_ids, number_keys, positions
+from gamepay_cli.graph.numbering import Numbering, in_order, number_ids, positions
 from gamepay_cli.periods import midnight
 from gamepay_cli.schemas import TAKES_PART
 
@@ -68,10 +69,14 @@ class Memberships:
         return PlayerGraph(self.players, built.graph), facts
 
 
-def match_memberships(matches: pl.DataFrame) -> Memberships:
-    played = matches.filter(TAKES_PART)
-    _, groups = number_keys(played["server_id", "match_id"])
-    return Memberships(*number_ids(played["player_id"]), groups)
+def match_memberships(pieces: Iterable[pl.DataFrame]) -> Memberships:
+    """From the rows of `matches`, in one piece or more."""
+    players, matches = Numbering(), Numbering()
+    for piece in pieces:
+        played = piece.filter(TAKES_PART)
+        players.add(played.select("player_id"))
+        matches.add(played["server_id", "match_id"])
+    return Memberships(*in_order(*players.finish()), matches.finish()[1])
 
 
 def guild_memberships(guilds: pl.DataFrame, as_of: date) -> Memberships:

@@ -48,17 +48,14 @@ def feature_table(game: Game, settings: Settings) -> tuple[pl.DataFrame, list[st
     """The candidates' features, and the attributes left out for holding later dates."""
     payers = game.payers["player_id"]
     active = _with_latest_level(game)
-    candidates = active.filter(positions(active["player_id"], payers) < 0)
-    ids = candidates["player_id"]
+    is_free = positions(active["player_id"], payers) < 0
+    ids = active["player_id"].filter(is_free)
+    # The graph's features need the most memory, so they are made while the least is held.
+    of_graph = _gathered(_graph_features(game, active, settings), ids, game.network.players)
+    of_guilds = _gathered(guild_features(game.guilds, payers), ids, game.guilds.players)
+    of_friends = _gathered(friend_features(game.friends, payers), ids, game.friends.players)
     attributes, left_out = _attribute_columns(game, ids)
-    table = candidates.hstack(
-        [
-            *attributes,
-            *_gathered(guild_features(game.guilds, payers), ids, game.guilds.players),
-            *_gathered(friend_features(game.friends, payers), ids, game.friends.players),
-            *_gathered(_graph_features(game, active, settings), ids, game.network.players),
-        ]
-    )
+    table = active.filter(is_free).hstack([*attributes, *of_guilds, *of_friends, *of_graph])
     order = [name for group in GROUPS for name in in_groups(table.columns, group)]
     return table.select("player_id", *order), left_out
 

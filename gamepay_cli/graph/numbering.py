@@ -8,16 +8,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gamepay_cli.graph.csr import Array, frozen
+from gamepay_cli.graph.csr import Array, frozen, offsets_of
 from gamepay_cli.jit import in_parallel, kernel, prefetch
 
+Codes = NDArray[np.int32]
 _AHEAD = 24
 
 
-def number_ids(ids: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+def number_ids(ids: pl.Series) -> tuple[pl.Series, Codes]:
     """The distinct ids in order, and each row's position among them."""
-    distinct, codes = _number(ids.to_frame("id"))
-    order = distinct["id"].arg_sort()
+    distinct, codes = in_order(*_number(ids.to_frame("id")))
+    return distinct.alias(ids.name), codes
+
+
+def in_order(distinct: pl.DataFrame, codes: Codes) -> tuple[pl.Series, Codes]:
+    """Sort a column of distinct ids, and change the codes to match, in place."""
+    ids = distinct.to_series()
+    order = ids.arg_sort()
     places = np.empty(len(order), np.int32)
     places[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
 
@@ -25,10 +32,29 @@ def number_ids(ids: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
         codes[start:stop] = places.take(codes[start:stop])
 
     in_parallel(renumber, len(codes))
-    return distinct["id"].gather(order).alias(ids.name), codes
+    return ids.gather(order), codes
 
 
-def positions(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
+class Numbering:
+    """Numbers rows that come in pieces, keeping only each piece's distinct rows and its codes."""
+
+    def __init__(self) -> None:
+        self._pieces: list[tuple[pl.DataFrame, Codes]] = []
+
+    def add(self, piece: pl.DataFrame) -> None:
+        self._pieces.append(_number(piece))
+
+    def finish(self) -> tuple[pl.DataFrame, Codes]:
+        """The distinct rows in order of first appearance, and each row's position among them."""
+        pieces, self._pieces = self._pieces, []
+        distinct, merged = _number(pl.concat([own for own, _ in pieces]))
+        starts = offsets_of(np.array([own.height for own, _ in pieces]))
+        for start, (_, codes) in zip(starts, pieces, strict=False):
+            codes[:] = merged[start:].take(codes)
+        return distinct, np.concatenate([codes for _, codes in pieces])
+
+
+def positions(ids: pl.Series, among: pl.Series) -> Codes:
     """Each id's position in `among`, which holds no id twice, or -1."""
     both = pl.concat([among.cast(pl.String).alias("id"), ids.cast(pl.String).alias("id")])
     codes = _number(both.to_frame())[1]
@@ -39,13 +65,13 @@ def positions(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
     return found
 
 
-def number_keys(frame: pl.DataFrame) -> tuple[int, NDArray[np.int32]]:
+def number_keys(frame: pl.DataFrame) -> tuple[int, Codes]:
     """The count of distinct rows, null being a value like any other, and a code for each row."""
     distinct, codes = _number(frame)
     return distinct.height, codes
 
 
-def _number(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32]]:
+def _number(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
     """The distinct rows in order of first appearance, and each row's position among them."""
     if frame.is_empty():
         return frame, np.empty(0, np.int32)
@@ -62,7 +88,7 @@ def _hashes(frame: pl.DataFrame) -> pl.Series:
     return pl.Series(hashes)
 
 
-def _number_by_hash(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32]] | None:
+def _number_by_hash(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes] | None:
     hashes = _hashes(frame)
     room = int(1.25 * hashes.to_frame().select(pl.all().approx_n_unique()).item()) + 16
     slots = np.zeros(1 << (room * 3 // 2).bit_length(), np.uint64)
@@ -79,7 +105,7 @@ def _number_by_hash(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32
     return (distinct, codes) if all(in_parallel(is_exact, frame.height)) else None
 
 
-def _number_by_join(frame: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int32]]:
+def _number_by_join(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
     distinct = frame.unique(maintain_order=True)
     code = "_".join(frame.columns) + "_code"
     numbered = frame.join(

@@ -22,7 +22,10 @@ SHEET_ERRORS = {
 
 _TRUE = ["true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0", "falsch", "faux"]
+_USUAL_FLAGS = ("true", "false"), ("1", "0"), ("True", "False"), ("TRUE", "FALSE")
 _FLOAT = r"^-?[0-9]+(?:[.,]0+|(?:[.,][0-9]+)?[eE]\+[0-9]+|[.,][0-9]+[eE][0-9]+)$"
+_IN_ODD_IDS = r"[#.,+[^!-~]]"
+"""Ids with none of these need no trimming, and are neither floats nor a spreadsheet's errors."""
 _UUID = "^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 _ROUNDED = (
     "is an id that was saved as a floating-point number and has lost digits. "
@@ -40,9 +43,12 @@ def as_text(values: pl.Series, nulls: Sequence[str] = ()) -> pl.Series:
         values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     elif values.dtype == pl.Duration:
         values = values.dt.total_microseconds() / 1e6
-    text = values.cast(pl.String).str.strip_chars()
-    is_missing = text.is_in(["", *nulls])
-    return text.set(is_missing, None) if is_missing.any() else text
+    return _without(values.cast(pl.String).str.strip_chars(), nulls)
+
+
+def any_holds(text: pl.Series, characters: str) -> bool:
+    """Whether any value holds one of a class of characters. One search of all is the quickest."""
+    return bool(text.str.join("").str.contains(characters).any())
 
 
 def as_name(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
@@ -54,6 +60,8 @@ def as_name(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
 
 def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
     """Text as it stands, except that a whole number saved as a float is spelled as digits."""
+    if cells.values.dtype == pl.String and not any_holds(cells.values, _IN_ODD_IDS):
+        return _without(cells.values, nulls)
     text = as_text(cells.values, nulls)
     if cells.values.dtype.is_integer():
         return text
@@ -76,9 +84,19 @@ def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
 
 
 def parse_flags(cells: Cells, nulls: Sequence[str]) -> pl.Series:
+    if cells.values.dtype == pl.Boolean and not nulls:
+        return cells.values
+    for true, false in _USUAL_FLAGS if cells.values.dtype == pl.String and not nulls else ():
+        if cells.values.is_in([true, false]).all():
+            return cells.values == true
     text = as_text(cells.values, (*NO_VALUE, *nulls)).str.to_lowercase()
     cells.reject(~text.is_in(_TRUE + _FALSE), "is not true or false. Use those, or 1 and 0")
     return text.is_in(_TRUE)
+
+
+def _without(text: pl.Series, nulls: Sequence[str]) -> pl.Series:
+    is_missing = text.is_in(["", *nulls])
+    return text.set(is_missing, None) if is_missing.any() else text
 
 
 def _is_exact(text: pl.Series, number: pl.Series) -> pl.Series:

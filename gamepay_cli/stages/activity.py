@@ -9,14 +9,14 @@ from typing import Any
 import polars as pl
 
 from gamepay_cli.features.behavior import behavior, commonest_names, with_earlier_levels
-from gamepay_cli.features.rollups import name_counts, roll_up
+from gamepay_cli.features.rollups import roll_up
 from gamepay_cli.periods import shift
 from gamepay_cli.schemas import TABLES, TAKES_PART
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.recipes import date_of, earlier_levels
 from gamepay_cli.workspace.manifests import Manifests, Recipe, Stored
-from gamepay_cli.workspace.ranges import ROW_GROUP_SIZE, IdRange, split
+from gamepay_cli.workspace.ranges import IdRange, split, write_sorted
 from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.tables import Part, fingerprint, read_parts
 
@@ -39,7 +39,8 @@ class BehaviorTask:
     staging: Storage
     output: str
     players: IdRange
-    window_files: list[str]
+    window_files: dict[str, list[str]]
+    """Each roll-up's event names, by its file."""
     earlier_files: list[str]
     names: list[str]
     as_of: date
@@ -53,14 +54,15 @@ def active_players(job: Job, settings: Settings, as_of: date) -> pl.DataFrame:
     inside = [rollup for rollup in rollups if date_of(rollup.recipe) >= start]
     names = commonest_names((rollup.summary["names"] for rollup in inside), settings.event_names)
     if not inside:
-        nothing = roll_up(TABLES["events"].empty(), TABLES["matches"].empty())
-        return behavior(nothing, names, as_of, settings.window)
+        nothing, _ = roll_up(TABLES["events"].empty(), TABLES["matches"].empty())
+        return behavior([(nothing, [])], names, as_of, settings.window)
     sizes = {_file(rollup): rollup.summary["rows"] for rollup in inside}
     pieces = 1 + sum(sizes.values()) // ROLLUP_ROWS_PER_TASK
     ranges = split(storage, max(sizes, key=lambda name: sizes[name]), pieces)
     earlier = [_file(rollup) for rollup in rollups if _file(rollup) not in sizes]
     with job.workspace.transaction() as changes:
-        shared = (list(sizes), earlier, names, as_of, settings.window)
+        window = {_file(rollup): list(rollup.summary["names"]) for rollup in inside}
+        shared = (window, earlier, names, as_of, settings.window)
         tasks = [
             BehaviorTask(storage, changes.staging, f"behavior/{number}.parquet", players, *shared)
             for number, players in enumerate(ranges)
@@ -76,10 +78,9 @@ def rollup_partition(task: RollupTask) -> tuple[StoredFile, dict[str, Any]] | No
         return None
     events, matches = ([p for p in task.parts if p.table == name] for name in ("events", "matches"))
     played = read_parts(task.storage, "matches", matches, ["player_id", "time", *_FLAGS])
-    rollup = roll_up(read_parts(task.storage, "events", events), played.filter(TAKES_PART))
-    name = f"{task.recipe.name}.parquet"
-    file = task.staging.write_frame(name, rollup, row_group_size=ROW_GROUP_SIZE)
-    return file, {"rows": rollup.height, "names": name_counts(rollup)}
+    rollup, names = roll_up(read_parts(task.storage, "events", events), played.filter(TAKES_PART))
+    file = write_sorted(task.staging, f"{task.recipe.name}.parquet", rollup)
+    return file, {"rows": len(rollup), "names": names}
 
 
 _FLAGS = ("is_bot", "is_spectator")
@@ -87,15 +88,14 @@ _FLAGS = ("is_bot", "is_spectator")
 
 def behavior_partition(task: BehaviorTask) -> StoredFile:
     """The behaviour of one range of ids."""
-    days = [task.players.read(task.storage, name) for name in task.window_files]
-    players = behavior(pl.concat(days), task.names, task.as_of, task.window)
+    days = [(task.players.read(task.storage, file), own) for file, own in task.window_files.items()]
+    players = behavior(days, task.names, task.as_of, task.window)
     lacking = players["level"].is_null()
     if lacking.any() and task.earlier_files:
         wanted, columns = players["player_id"].filter(lacking), ["player_id", "level", "level_time"]
         earlier = (task.players.read(task.storage, name, columns) for name in task.earlier_files)
-        levels = [
-            day.drop_nulls().filter(pl.col("player_id").is_in(wanted.implode())) for day in earlier
-        ]
+        is_wanted = pl.col("player_id").is_in(wanted.implode()) & pl.col("level").is_not_nan()
+        levels = [pl.DataFrame(day).filter(is_wanted) for day in earlier]
         players = with_earlier_levels(players, pl.concat(levels))
     return task.staging.write_frame(task.output, players, statistics=False)
 

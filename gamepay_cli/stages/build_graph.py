@@ -57,7 +57,7 @@ def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
             memberships = guild_memberships(tables.read("guilds", end=as_of), as_of)
         else:
             start = shift(as_of, -settings.window)
-            memberships = match_memberships(tables.read("matches", start, as_of, _MATCH_COLUMNS))
+            memberships = match_memberships(tables.pieces("matches", start, as_of, _MATCH_COLUMNS))
             per_node["matches_played"] = memberships.groups_per_player()
         network, facts = memberships.graph(settings.max_group_size)
     columns = {

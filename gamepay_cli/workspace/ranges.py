@@ -1,13 +1,14 @@
-"""Reads a range of players from a Parquet file that is sorted by `player_id`."""
+"""Parquet files that are sorted by `player_id`, and read one range of players at a time."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
-import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gamepay_cli.workspace.storage import Storage
+from gamepay_cli.workspace.storage import Storage, StoredFile
 
-ROW_GROUP_SIZE = 16_384
+ROW_GROUP_SIZE = 8_192
 """Small, so that a narrow range reads little more than its own rows."""
 
 
@@ -18,7 +19,7 @@ class IdRange:
     low: str = ""
     high: str | None = None
 
-    def read(self, storage: Storage, name: str, columns: list[str] | None = None) -> pl.DataFrame:
+    def read(self, storage: Storage, name: str, columns: list[str] | None = None) -> pa.Table:
         with storage.open(name) as handle:
             file = pq.ParquetFile(handle)
             groups = [
@@ -26,9 +27,18 @@ class IdRange:
                 for group, (least, most) in enumerate(_bounds(file))
                 if most >= self.low and (self.high is None or least < self.high)
             ]
-            rows = pl.DataFrame(file.read_row_groups(groups, columns, use_threads=False))
-        ids = pl.col("player_id")
-        return rows.filter(ids >= self.low, True if self.high is None else ids < self.high)
+            rows = file.read_row_groups(groups, columns, use_threads=False)
+        start, stop = (
+            len(rows) if bound is None else bisect_left(rows["player_id"], bound, key=str)
+            for bound in (self.low, self.high)
+        )
+        return rows[start:stop]
+
+
+def write_sorted(storage: Storage, name: str, rows: pa.Table) -> StoredFile:
+    """`player_id` must be the first column."""
+    options = {"use_dictionary": False, "write_statistics": ["player_id"]}
+    return storage.write_table(name, rows, row_group_size=ROW_GROUP_SIZE, **options)
 
 
 def split(storage: Storage, name: str, count: int) -> list[IdRange]:
@@ -41,6 +51,7 @@ def split(storage: Storage, name: str, count: int) -> list[IdRange]:
 
 
 def _bounds(file: pq.ParquetFile) -> list[tuple[str, str]]:
-    groups = (file.metadata.row_group(group) for group in range(file.num_row_groups))
+    metadata = file.metadata
+    groups = map(metadata.row_group, range(file.num_row_groups))
     found = (group.column(0).statistics for group in groups if group.num_rows)
     return [(statistics.min, statistics.max) for statistics in found]

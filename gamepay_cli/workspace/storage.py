@@ -11,12 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.workspace.addresses import filesystem_of, is_local, normalized
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -122,6 +125,14 @@ class Storage:
         """Write Parquet; `options` go to polars' writer."""
         buffer = io.BytesIO()
         frame.write_parquet(buffer, **{"compression": "lz4", **options})
+        return self.write_bytes(name, buffer.getbuffer())
+
+    def write_table(self, name: str, table: "pa.Table", **options: Any) -> StoredFile:
+        """Write Parquet by pyarrow, which is quicker where it is told each column's encoding."""
+        import pyarrow.parquet as pq
+
+        buffer = io.BytesIO()
+        pq.write_table(table, buffer, compression="snappy", store_schema=False, **options)
         return self.write_bytes(name, buffer.getbuffer())
 
     def write_json(self, name: str, content: dict[str, Any]) -> StoredFile:

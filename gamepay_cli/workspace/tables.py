@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import accumulate, groupby
@@ -18,7 +18,9 @@ from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.transaction import Transaction
 
 CATALOG = "tables/catalog.json"
-_BYTES_PER_READ = 32 << 20
+BYTES_PER_READ = 32 << 20
+_VARIED = ("player_id", "friend_id", "match_id", "transaction_id", "time", "value", "duration")
+"""Columns for which a dictionary would cost more time than it saves space."""
 _REMEDY = "Load its source again with `ingest --force`."
 
 
@@ -40,8 +42,10 @@ def write_part(
 ) -> Part:
     """Write rows that already have the table's schema. `stem` must be unique within the day."""
     name = f"tables/{table}/day={day or 'undated'}/{stem}.parquet"
-    # As one row group, the bytes are the same however many threads made the rows.
-    file = staging.write_frame(name, rows.rechunk(), statistics=False, row_group_size=2**20)
+    repeating = [column for column in rows.columns if column not in _VARIED]
+    # From one chunk, the bytes are the same however many threads made the rows.
+    whole = rows.rechunk().to_arrow()
+    file = staging.write_table(name, whole, use_dictionary=repeating, write_statistics=False)
     filled = tuple(column.name for column in rows if column.null_count() < rows.height)
     return Part(file, table, day, source, rows.height, filled)
 
@@ -50,22 +54,29 @@ def read_parts(
     storage: Storage, table: str, parts: Sequence[Part], columns: Sequence[str] | None = None
 ) -> pl.DataFrame:
     """The rows of some parts, in no stated order. `columns` must be fields of the table."""
+    return pl.concat(read_pieces(storage, table, parts, columns), rechunk=False)
+
+
+def read_pieces(
+    storage: Storage, table: str, parts: Sequence[Part], columns: Sequence[str] | None = None
+) -> Iterator[pl.DataFrame]:
+    """The same rows, a few parts at a time. There is always at least one piece."""
     fields = TABLES[table].fields
     attributes = sorted({name for part in parts for name in part.filled} - fields.keys())
     schema = (
         {n: fields[n] for n in columns} if columns else fields | dict.fromkeys(attributes, TEXT)
     )
-    frames = [pl.DataFrame(schema=schema)]
+    if not parts:
+        yield pl.DataFrame(schema=schema)
     # Small parts are read many at a time, since a read costs more than a few hundred rows do.
-    batches = (total // _BYTES_PER_READ for total in accumulate(part.file.size for part in parts))
+    batches = (total // BYTES_PER_READ for total in accumulate(part.file.size for part in parts))
     for _, batch in groupby(zip(batches, parts, strict=True), itemgetter(0)):
         files = [part.file for _, part in batch]
         contents = storage.for_each(lambda file: storage.read_checked(file, _REMEDY), files)
         scan = pl.scan_parquet(
             contents, schema=schema, missing_columns="insert", extra_columns="ignore"
         )
-        frames.append(scan.collect())
-    return pl.concat(frames, rechunk=False)
+        yield scan.collect()
 
 
 def fingerprint(parts: Iterable[Part]) -> str:
@@ -103,6 +114,12 @@ class Tables:
     ) -> pl.DataFrame:
         """A table's rows for the days [start, end), and its undated ones."""
         return read_parts(self._storage, table, self.parts(table, start, end), columns)
+
+    def pieces(
+        self, table: str, start: date, end: date, columns: Sequence[str]
+    ) -> Iterator[pl.DataFrame]:
+        """As `read`, without holding all of the rows at once."""
+        return read_pieces(self._storage, table, self.parts(table, start, end), columns)
 
     def fingerprint(self, table: str, start: date | None = None, end: date | None = None) -> str:
         return fingerprint(self.parts(table, start, end))

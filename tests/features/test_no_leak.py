@@ -62,9 +62,10 @@ def test_shuffling_the_input_changes_nothing(game, snapshot_of):
 
 def test_the_size_of_partitions_changes_nothing(game, snapshot_of, monkeypatch):
     whole = snapshot_of(game, "whole")
-    for name in ("RAW_ROWS_PER_TASK", "ROW_GROUP_SIZE"):
-        monkeypatch.setattr(activity, name, 40)
-    monkeypatch.setattr(activity, "ROLLUP_ROWS_PER_TASK", 3000)
+    monkeypatch.setattr(activity, "RAW_ROWS_PER_TASK", 40)
+    monkeypatch.setattr(activity, "ROLLUP_ROWS_PER_TASK", 1500)
+    monkeypatch.setattr("gamepay_cli.workspace.ranges.ROW_GROUP_SIZE", 20)
+    monkeypatch.setattr("gamepay_cli.workspace.tables.BYTES_PER_READ", 20_000)
     assert_same(whole, snapshot_of(game, "pieces"))
 
 
