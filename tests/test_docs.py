@@ -14,14 +14,8 @@ from tests.games import stored
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-OTHER_FLAGS = {
-    "--host",
-    "--no-dashboard",
-    "--nworkers",
-    "--nthreads",
-    "--memory-limit",
-    "--paper",
-}
+DASK_FLAGS = {"--host", "--no-dashboard", "--nworkers", "--nthreads", "--memory-limit"}
+BENCHMARK_FLAGS = {"--paper", "--full"}
 
 
 def blocks(name, language):
@@ -62,7 +56,8 @@ def test_every_command_and_flag_is_documented():
 def test_flags_and_links_exist(name):
     text = PAGES[name].read_text()
     flags = {word for c in every_command().values() for flag in c.params for word in flag.opts}
-    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags | OTHER_FLAGS | {"--help"}
+    flags |= DASK_FLAGS | BENCHMARK_FLAGS | {"--help"}
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (PAGES[name].parent / target).exists(), target
 
