@@ -118,13 +118,14 @@ RUNS = {"gamepay": run_gamepay, "xLearn": run_xlearn, "modern-fm": run_modern_fm
 def _write_libsvm(path: Path, rows: FmRows, labels: NDArray[np.bool_]) -> None:
     with path.open("wb") as file:
         for start in range(0, len(rows), 100_000):
-            part = rows.take(slice(start, start + 100_000))
-            values = np.ones(part.columns.shape, np.int8) if part.values is None else part.values
+            part = slice(start, start + 100_000)
+            columns = rows.columns[part]
+            values = np.ones(columns.shape, np.int8) if rows.values is None else rows.values[part]
             cells = [
                 pl.Series(f"x{j}", column).cast(pl.String) + ":" + pl.Series(value).cast(pl.String)
-                for j, (column, value) in enumerate(zip(part.columns.T, values.T, strict=True))
+                for j, (column, value) in enumerate(zip(columns.T, values.T, strict=True))
             ]
-            first = pl.Series("y", labels[start : start + 100_000], pl.Int8)
+            first = pl.Series("y", labels[part], pl.Int8)
             pl.DataFrame([first, *cells]).write_csv(file, separator=" ", include_header=False)
 
 

@@ -77,7 +77,9 @@ class Settings:
         names = {ignored} if isinstance(ignored, str) else set(ignored)
         object.__setattr__(self, "ignore_attribute", tuple(sorted(names)))
         for setting in fields(self):
-            _check(setting, getattr(self, setting.name))
+            _check(setting, value := getattr(self, setting.name))
+            if value is not None and setting.metadata["kind"] is float:
+                object.__setattr__(self, setting.name, float(value))  # 10 must hash as 10.0 does.
 
     def up_to(self, stage: str) -> dict[str, Any]:
         """The settings of a stage and of those before it, as they are written to JSON."""

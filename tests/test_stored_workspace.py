@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from gamepay_cli import api
 from tests.games import stored
 
 TODAY = "2025-03-03"
@@ -44,6 +45,14 @@ def test_its_campaign_reads_out_and_its_contacts_still_rest(gamepay):
     members = pl.read_parquet("gamepay-workspace/campaigns/spring/*/members.parquet")
     assert gamepay("campaign", "readout", "spring", "--json").json["players"] == members.height
     flags = ["--top", 1000, "--cooldown", 30, "--waive", "all", "--json"]
-    listed = gamepay("campaign", "select", "summer", *flags).json["players"]
+    listed = gamepay("campaign", "select", "summer", *flags).json["offers"]
     assert listed
     assert not {row["player_id"] for row in listed} & set(members["player_id"])
+
+
+def test_its_rows_are_recognised_when_they_arrive_again(gamepay):
+    """Days are keyed by polars' row hash, which a new version of polars is free to change."""
+    events = api.load_table("events")
+    events.write_parquet("events.parquet")
+    result = gamepay("ingest", "events.parquet", "--json").json
+    assert (result["added_rows"], result["already_stored_rows"]) == (0, events.height)

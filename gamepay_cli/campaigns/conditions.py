@@ -135,6 +135,10 @@ def _one_of(value: pl.Expr, words: Sequence[str]) -> pl.Expr:
     texts = [_unquoted(word).strip().lower() for word in words]
     texts += [spelling for word in words for spelling in _FLAGS.get(word.lower(), ())]
     numbers = [number for number in map(_number, words) if number is not None]
+    if all(word.lower() in _FLAGS for word in words):
+        return pl.when(value.is_in([*_FLAGS["true"], *_FLAGS["false"]])).then(value.is_in(texts))
+    if len(numbers) == len(words):
+        return _as_number(value).is_in(numbers)
     if not numbers:
         return value.is_in(texts)
     return value.is_in(texts) | _as_number(value).is_in(numbers).fill_null(False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gamepay_cli.campaigns.statistics import ALPHA
+from gamepay_cli.plurals import counted
 
 Row = Mapping[str, Any]
 
@@ -37,23 +38,24 @@ def _cautions(readout: Row) -> Iterator[str]:
         )
     check = readout["ratio_check"]
     if check and not check["passed"]:
+        sides = " : ".join(check["observed"]).replace("held_out", "held out")
         observed, expected = (
             " : ".join(f"{share:.1%}" for share in check[side].values())
             for side in ("observed", "expected")
         )
         yield (
-            f"The split ({' : '.join(check['observed'])}) is {observed}, not {expected} "
+            f"The split ({sides}) is {observed}, not {expected} "
             f"({_p(check['p_value'])}). Unless that was planned (`campaign import --share`), "
             "players were lost or misassigned and the comparisons may be biased."
         )
     if count := readout["already_paying"]:
-        yield f"{count:,} players had paid before their start, and cannot count as new payers."
+        yield f"{counted(count, 'player')} had paid before their start, and cannot count as new."
     if count := readout["contacted_before"]:
         yield f"{count / readout['players']:.1%} of the players were on an earlier campaign's list."
     if count := readout["holdout_contacted"]:
         yield (
-            f"{count:,} held-out players were on another list during the test, which can hide "
-            "an effect. Give every campaign a --cooldown as long as the horizon."
+            f"{counted(count, 'held-out player')} got another offer during the test, which can "
+            "hide an effect. Give every campaign a --cooldown as long as the horizon."
         )
 
 

@@ -6,6 +6,7 @@ from datetime import date
 from statistics import fmean, median
 
 from gamepay_cli.periods import shift
+from gamepay_cli.plurals import counted
 
 VOLUME_DAYS = 3
 """How many days before the cut-off must have their usual volume."""
@@ -23,8 +24,9 @@ def stale(data_end: date, today: date, max_age: int) -> str | None:
     if age <= max_age:
         return None
     return (
-        f"The data is stale: the logs end on {shift(data_end, -1)}, so {age:,} whole days are "
-        f"missing before {today}. Load newer logs, or raise --max-age (now {max_age})."
+        f"The data is stale: the logs end on {shift(data_end, -1)}, so "
+        f"{counted(age, 'whole day is', 'whole days are')} missing before {today}. "
+        f"Load newer logs, or raise --max-age (now {max_age})."
     )
 
 

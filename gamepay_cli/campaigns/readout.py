@@ -61,8 +61,8 @@ class Readout:
         ]
 
     def holdout_ratio(self, share: float) -> dict[str, Any]:
-        sides = {"offered": ~self._held_out, "held out": self._held_out}
-        return self._ratio(sides, {"offered": 1 - share, "held out": share})
+        sides = {"offered": ~self._held_out, "held_out": self._held_out}
+        return self._ratio(sides, {"offered": 1 - share, "held_out": share})
 
     def group_ratio(self, planned: Mapping[str, float]) -> dict[str, Any] | None:
         """None where the test has no meaning: for one group, or for groups that overlap."""

@@ -20,7 +20,7 @@ _GROUPS_ACROSS = 3
 @options.option(
     "--baseline",
     metavar="GROUP",
-    help="What Lift_Ratio is measured against. [default: prior, control or the first]",
+    help="What Lift_Ratio is measured against. [default: prior, control, no-social or the first]",
 )
 @options.option(
     "--horizon",

@@ -138,8 +138,9 @@ def command(
         selection = stage.select(job, stage.Request(name, *parts), dry_run)
         content = b"" if dry_run else stage.publish(job, selection, format, output, escape_ids)
     result = {**selection.summary, "output": output and str(output), "dry_run": dry_run}
+    result["built"] = selection.recipe is not None and not dry_run
     if not (format or dry_run):
-        result["players"] = selection.offers.to_dicts()
+        result["offers"] = selection.offers.to_dicts()
     sys.stdout.buffer.write(content)
     with redirect_stdout(sys.stdout if output or dry_run or terminal.as_json else sys.stderr):
         terminal.show(result, _render)

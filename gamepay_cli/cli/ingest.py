@@ -10,6 +10,7 @@ from gamepay_cli.cli import options
 from gamepay_cli.cli.ingest_sources import source_options, sources_from
 from gamepay_cli.cli.terminal import Terminal, say, table
 from gamepay_cli.errors import UsageError
+from gamepay_cli.plurals import counted
 
 __all__ = ["command", "render", "source_options", "sources_from"]
 
@@ -55,10 +56,11 @@ def render(result: dict[str, Any]) -> None:
     """What was read, how its columns were understood, and what the tables now hold."""
     files, unchanged = result["files"], result["unchanged_files"]
     if not files:
-        say(f"Nothing new: {_files(unchanged)} already loaded.")
+        say(f"Nothing new: {counted(unchanged, 'file')} already loaded.")
         return
     verb = "Would read" if result["dry_run"] else "Read"
-    say(f"{verb} {_files(len(files))}" + (f"; {unchanged:,} unchanged." if unchanged else "."))
+    ending = f"; {unchanged:,} unchanged." if unchanged else "."
+    say(f"{verb} {counted(len(files), 'file')}{ending}")
     _render_mappings(files)
     if counts := [f"{result[key]:,} {words}" for key, words in _COUNTS.items() if result[key]]:
         say(f"Rows: {'; '.join(counts)}.")
@@ -111,7 +113,3 @@ def _mapping(file: dict[str, Any]) -> str:
     if unused:
         parts.append(f"not read: {', '.join(unused[:8])}{', ...' if unused[8:] else ''}")
     return f" as {file['table']}: {'; '.join(parts)}" if parts else ""
-
-
-def _files(count: int) -> str:
-    return f"{count:,} {'file' if count == 1 else 'files'}"

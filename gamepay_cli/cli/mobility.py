@@ -52,9 +52,9 @@ def _number(name: str, least: int, most: int, metavar: str, text: str) -> option
 @_number("period", 1, 3650, "DAYS", "The period of the table of flows.")
 @_number("first-days", 0, 3650, "DAYS", "Arrivals this early in the log may be old regulars.")
 @options.as_of
-@options.setting("window")
-@options.setting("horizon")
-@options.setting("max_group_size")
+@options.setting("window", "A player with a match in these last days is active.")
+@options.setting("horizon", "How far the forecast reaches.")
+@options.setting("max_group_size", "Larger matches make no contacts.")
 @options.setting("seed")
 @options.writer
 @options.common

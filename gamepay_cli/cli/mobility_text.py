@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gamepay_cli.cli.terminal import cell, percent, say, table
+from gamepay_cli.plurals import counted
 
 Part = dict[str, Any]
 _SHOWN_FEATURES, _SHOWN_SERVERS = 3, 10
@@ -18,7 +19,7 @@ _METHODS = {
 def render(result: Part) -> None:
     for task, (title, show) in _PARTS.items():
         if part := result.get(task):
-            heading = f"{title} (fresh)" if part["fresh"] else title
+            heading = title if part["built"] else f"{title} (fresh)"
             say(f"{heading}: skipped, because {part['skipped']}." if part["skipped"] else heading)
             if not part["skipped"]:
                 show(part)
@@ -26,7 +27,8 @@ def render(result: Part) -> None:
     if written := result.get("graphml"):
         say(
             f"Wrote network {written['network']} of {written['server_id']} "
-            f"({written['nodes']:,} nodes, {written['edges']:,} edges) to {written['file']}"
+            f"({written['nodes']:,} nodes, {counted(written['edges'], 'edge')}) "
+            f"to {written['output']}"
         )
     say(f"Tables as of {result['as_of']} are in {result['folder']}")
     scenario = "" if "failover" in result else ", or `gamepay mobility --failover SERVER`"
@@ -69,7 +71,8 @@ def _follows(part: Part) -> None:
     )
     say(
         f"{early['arrivals']:,} of {part['arrivals']:,} arrivals are in the log's first "
-        f"{early['days']} days and may be old regulars; {early['edges']:,} edges lead to them."
+        f"{early['days']} days and may be old regulars. "
+        f"Edges that lead to them: {early['edges']:,}."
     )
     if share["pairs"]:
         say(
@@ -146,8 +149,9 @@ def _forecast(part: Part) -> None:
         table(("server", "expected arrivals", f"{part['level']:.0%} interval", "last period"), rows)
     if test := part["backtest"]:
         say(
-            f"Backtest from {test['as_of']}, with {test['movers']:,} movers. The intervals held "
-            f"on {percent(test['coverage'], 0)} of {test['servers']:,} servers."
+            f"Backtest from {test['as_of']}, with {counted(test['movers'], 'mover')}. The "
+            f"intervals held on {percent(test['coverage'], 0)} of "
+            f"{counted(test['servers'], 'server')}."
         )
         scores = [
             (text, percent(test["top3"][method]), f"{test['arrivals_error'][method]:,.2f}")
@@ -158,7 +162,7 @@ def _forecast(part: Part) -> None:
 
 def _failover(part: Part) -> None:
     say(
-        f"If {part['server']} closed, its {part['players']:,} players of the last "
+        f"If {part['server']} closed, its {counted(part['players'], 'player')} of the last "
         f"{part['window']} days would spread like this, supposing that none quits:"
     )
     rows = [

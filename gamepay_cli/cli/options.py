@@ -39,10 +39,10 @@ class Day(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"{value!r} is not a date like 2025-03-01.", param, ctx)
 
 
-def setting(name: str) -> Decorator:
+def setting(name: str, meaning: str = "") -> Decorator:
     """The flag of one of the chain's settings. It is None unless the user gave it."""
     declared = next(field for field in fields(Settings) if field.name == name)
-    kind, text = declared.metadata["kind"], declared.metadata["help"]
+    kind, text = declared.metadata["kind"], meaning or declared.metadata["help"]
     if kind is tuple:
         return option(flag(name), multiple=True, metavar="COLUMN", help=text)
     default = "chosen on validation" if declared.default is None else declared.default

@@ -6,6 +6,7 @@ import click
 
 from gamepay_cli.cli import options
 from gamepay_cli.cli.terminal import Terminal, say
+from gamepay_cli.plurals import counted
 
 
 @click.command(short_help="Remove old snapshots and models.")
@@ -35,6 +36,5 @@ def command(terminal: Terminal, keep_days: int, dry_run: bool, **arguments: Any)
 
 def _render(result: dict[str, Any]) -> None:
     verb = "Would remove" if result["dry_run"] else "Removed"
-    say(
-        f"{verb} {len(result['removed']):,} snapshots and models from before {result['kept_from']}."
-    )
+    removed = counted(len(result["removed"]), "snapshot or model", "snapshots and models")
+    say(f"{verb} {removed} from before {result['kept_from']}.")

@@ -36,4 +36,4 @@ def command(terminal: Terminal, output: Path | None, **arguments: Any) -> None:
     for status in ("stale", "damaged"):
         if names := [name for name, part in result["parts"].items() if part["status"] == status]:
             log.warning("The page marks these as %s: %s.", status, ", ".join(names))
-    terminal.show(result, lambda shown: print(shown["path"]))
+    terminal.show(result, lambda shown: print(shown["output"]))

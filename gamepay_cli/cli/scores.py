@@ -2,15 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gamepay_cli.cli import options
 from gamepay_cli.cli.terminal import Terminal, percent, say, table
-
-if TYPE_CHECKING:
-    import polars as pl
+from gamepay_cli.plurals import counted
 
 _TABLE_ROWS = 20
 _FORMATS = ("table", "csv", "jsonl", "parquet")
@@ -41,10 +39,10 @@ def command(
     escape_ids: bool,
     **arguments: Any,
 ) -> None:
-    """Example: gamepay scores --top 1000 --format csv > offers.csv
+    """Example: gamepay scores --top 1000 --format csv > scores.csv
 
     Prints the newest scores, or those of --as-of. The probability is that of a first purchase
-    within the horizon.
+    within the horizon. It excludes nobody: for a list to send, use `gamepay campaign select`.
     """
     from gamepay_cli.stages import scores
     from gamepay_cli.stages.job import open_job
@@ -58,19 +56,15 @@ def command(
     result["horizon"] = stored.recipe.settings["horizon"]
     if output:
         with whole_file(output) as stream:
-            export(_flat(rows, chosen), chosen, stream, escape_ids)
+            export(rows, chosen, stream, escape_ids)
         written = {**result, "output": str(output), "rows": rows.height}
-        terminal.show(written, lambda _: say(f"Wrote {rows.height:,} players to {output}."))
+        terminal.show(
+            written, lambda _: say(f"Wrote {counted(rows.height, 'player')} to {output}.")
+        )
     elif is_table or terminal.as_json:
         terminal.show({**result, "scores": rows.to_dicts()}, _render)
     else:
-        export(_flat(rows, chosen), chosen, sys.stdout.buffer, escape_ids)
-
-
-def _flat(rows: "pl.DataFrame", chosen: str) -> "pl.DataFrame":
-    if chosen == "csv" and "reasons" in rows.columns:
-        return rows.with_columns(rows["reasons"].list.join("; "))
-    return rows
+        export(rows, chosen, sys.stdout.buffer, escape_ids)
 
 
 def _render(result: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ import click
 
 from gamepay_cli.cli import options
 from gamepay_cli.cli.terminal import Terminal, say, table
+from gamepay_cli.plurals import counted
 from gamepay_cli.settings import as_flags
 
 _STAGES = ("graph", "features", "model", "scores", "evaluation")
@@ -57,7 +58,8 @@ def _render_stages(stages: list[dict[str, Any]]) -> None:
     say()
     table(["Cut-off", *_STAGES], rows, left=range(len(_STAGES) + 1))
     if len(others) > _OTHER_DATES_SHOWN:
-        say(f"And {len(others) - _OTHER_DATES_SHOWN} older cut-offs; see --json, or gamepay prune.")
+        hidden = counted(len(others) - _OTHER_DATES_SHOWN, "older cut-off")
+        say(f"And {hidden}; see --json, or gamepay prune.")
     for stage in stages:
         if stage["why"] and (stage["as_of"] in shown or stage["status"] == "damaged"):
             say(f"{stage['as_of']} {stage['stage']}: {stage['why']}")

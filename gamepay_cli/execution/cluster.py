@@ -25,7 +25,7 @@ LAST_WORKER_SECONDS = 60.0
 """How long to wait for a new worker when all have died."""
 
 # What decides the bytes that a partition function writes.
-_PACKAGES = ("gamepay_cli", "polars")
+_PACKAGES = ("gamepay_cli", "polars", "pyarrow")
 _POLL_SECONDS = 2.0
 _ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
 

@@ -30,10 +30,6 @@ class Runner:
     on_every_worker: Callable[[Callable[[], Any]], dict[str, Any]] | None = None
     """On a cluster, calls a picklable function on each worker and gives the results by address."""
 
-    @property
-    def is_remote(self) -> bool:
-        return self.on_every_worker is not None
-
     def map(self, function: Callable[[T], R], tasks: Iterable[T], label: str) -> list[R]:
         """The results in the order of the tasks. The earliest task that fails raises."""
         results: list[R] = []

@@ -16,7 +16,6 @@ _CHANGING_WORDS = re.compile(
     r"subscribed|subscriber|churn|churned|active|status|sessions|wins|playtime|count|updated)"
     r"(?:$|[\W_])|^(?:last(?!name)|latest|current|total|lifetime|is(?:pay|vip|premium)|haspaid)"
 )
-_LATE_SHARE = 0.01
 _TYPED_SHARE = 0.8
 
 
@@ -84,10 +83,7 @@ def days_since(times: pl.Series, as_of: date) -> pl.Series | None:
     In a column such as the last login, even a blank in place of a later date tells the future.
     """
     days = (midnight(as_of) - times).dt.total_days()
-    is_late = (days <= 0).fill_null(False)
-    if is_late.sum() > _LATE_SHARE * days.count():
-        return None
-    return days.set(is_late, None)
+    return None if (days <= 0).any() else days
 
 
 def changing_columns(players: pl.DataFrame) -> dict[str, str]:

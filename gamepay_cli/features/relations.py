@@ -85,7 +85,7 @@ def guild_memberships(guilds: pl.DataFrame, as_of: date) -> Memberships:
     A later export may repeat a membership with its `left_at` filled in, and that ends it.
     """
     has_left = (pl.col("left_at") < midnight(as_of)).any().over("guild_id", "player_id", "time")
-    members = guilds.filter(~has_left)
+    members = guilds.filter(~has_left).unique(["guild_id", "player_id"], maintain_order=True)
     return Memberships(*number_ids(members["player_id"]), number_ids(members["guild_id"])[1])
 
 

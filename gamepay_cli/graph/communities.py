@@ -1,16 +1,13 @@
-"""Communities, by a choice of methods, and their modularity."""
+"""Communities, by a choice of methods."""
 
 import random
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.errors import UsageError
-from gamepay_cli.graph.csr import Array, Graph, Rows
+from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.louvain import louvain
-from gamepay_cli.graph.pagerank import strengths
-from gamepay_cli.jit import in_parallel, kernel
 
 MAX_CNM_NODES = 50_000
 """Of nodes with a neighbour. Clauset-Newman-Moore takes quadratic time."""
@@ -58,23 +55,3 @@ def _through_igraph(graph: Graph, method: str, seed: int) -> NDArray[np.int32]:
         return np.array(methods[method]().membership, np.int32)
     finally:
         igraph.set_random_number_generator(random)
-
-
-def modularity(graph: Graph, labels: NDArray[np.int32]) -> float:
-    """Newman's weighted modularity; 0 for a graph without edges."""
-    labels = graph.per_node(labels, np.int32)
-    if not graph.edge_count:
-        return 0.0
-    volumes = np.bincount(labels, strengths(graph))
-    inside = sum(in_parallel(partial(_weight_inside, graph.rows, labels), graph.node_count))
-    return float(inside / volumes.sum() - np.square(volumes / volumes.sum()).sum())
-
-
-@kernel
-def _weight_inside(rows: Rows, labels: Array, start: int, stop: int) -> int:
-    offsets, neighbors, weights = rows
-    inside = 0
-    for node in range(start, stop):
-        for edge in range(offsets[node], offsets[node + 1]):
-            inside += np.int64(weights[edge]) * (labels[neighbors[edge]] == labels[node])
-    return inside

@@ -18,6 +18,7 @@ FRIENDSHIP_FEATURES = tuple(
 )
 LONG_LIVED = 0.5
 """A network is long-lived if its arrivals span this share of the log."""
+_NEVER = np.iinfo(np.int64).min
 
 
 def growth_examples(
@@ -55,13 +56,17 @@ def growth_examples(
     )
 
 
+def long_lived_count(networks: Networks, span: tuple[int, int]) -> int:
+    return int((_quarters(networks, span) != _NEVER).sum())
+
+
 def _quarters(networks: Networks, span: tuple[int, int]) -> Longs:
     """When each network's first quarter ends; before all time if it is not long-lived."""
     first, last = (
         microseconds(networks.table[name]).clip(*span) for name in ("first_arrival", "last_arrival")
     )
     is_long_lived = last - first >= LONG_LIVED * (span[1] - span[0])
-    return np.where(is_long_lived, first + (last - first) // 4, np.iinfo(np.int64).min)
+    return np.where(is_long_lived, first + (last - first) // 4, _NEVER)
 
 
 def _features(

@@ -59,6 +59,7 @@ def path_table(paths: Paths, networks: Networks) -> pl.DataFrame:
     history, network = networks.history, networks.of_visit[paths.leaf]
     return pl.DataFrame(
         {
+            "path": np.arange(len(network)),
             "server_id": networks.table["server_id"].gather(network),
             "network": network,
             "root_id": history.player_ids.gather(history.visits.player[paths.root]),

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -57,14 +56,6 @@ class FmRows:
         width = values.shape[1]
         return cls(np.broadcast_to(np.arange(width, dtype=np.int32), values.shape), values, width)
 
-    def take(self, indices: NDArray[Any] | slice) -> "FmRows":
-        if self.values is None:
-            return FmRows(self.columns[indices], None, self.width)
-        values = self.values[indices]
-        if self._share_columns():
-            return FmRows(np.broadcast_to(self.columns[0], values.shape), values, self.width)
-        return FmRows(self.columns[indices], values, self.width)
-
     def arrays(self) -> tuple[NDArray[np.int32], Floats | None]:
         """Contiguous columns and values for a kernel; one row of columns if all rows share it."""
         values = None if self.values is None else np.require(self.values, np.float32, ["C", "W"])
@@ -105,8 +96,6 @@ class FmOptions:
     seed: int = 0
     patience: int | None = 3
     """Stop after so many epochs in which the judge sees no gain. None runs every epoch."""
-    weight_regularization: float = 0.0
-    """The same penalty on the linear weights, which the paper leaves free."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.factors <= MAX_FACTORS:
@@ -115,7 +104,7 @@ class FmOptions:
             raise ValueError(f"The loss must be {' or '.join(LOSSES)}.")
         if self.epochs < 1 or self.learning_rate <= 0:
             raise ValueError("The epochs and the learning rate must be positive.")
-        if min(self.regularization, self.weight_regularization) < 0:
+        if self.regularization < 0:
             raise ValueError("A penalty cannot be negative.")
 
 
@@ -166,9 +155,7 @@ def descend(
 ) -> Iterator[FactorizationMachine]:
     """The machine after each epoch of Eq. 6 over the rows in one order, as in Algorithm 1."""
     model, (columns, values), labels = _packed(start), rows.arrays(), labels[order]
-    penalties = (
-        options.regularization * model.is_factor + options.weight_regularization * model.is_weight
-    )
+    penalties = options.regularization * model.is_factor
     keep = (1 - 2 * options.learning_rate * penalties).astype(np.float32)
     rule = Rule(np.float32(options.learning_rate), keep, options.loss == "logistic")
     for epoch in range(1, options.epochs + 1):

@@ -58,11 +58,8 @@ def choose_spread(
     if is_fixed or gain.value > gain.error:
         return best, tried[best]
     # Of the ways to do nothing, take one that keeps what the user fixed.
-    if settings.rounds is None:
-        return Spread(settings.consistency or 0.0, settings.propagation_rate or 0.0, 0), unspread
-    return Spread(
-        settings.consistency or 0.0, settings.propagation_rate or 0.0, settings.rounds
-    ), unspread
+    fixed = settings.consistency or 0.0, settings.propagation_rate or 0.0, settings.rounds or 0
+    return Spread(*fixed), unspread
 
 
 def strengths_to_try(settings: Settings) -> list[tuple[float, float]]:

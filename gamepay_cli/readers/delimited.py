@@ -50,7 +50,7 @@ def _read_regular(block: bytes, before: int, header: Header) -> Batch | None:
             schema={f"column_{index}": pl.String for index in range(len(header.names))},
             truncate_ragged_lines=False,
         )
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, OSError):  # It takes text that starts `x^` for zlib.
         return None
     is_unfinished = not block.endswith(b"\n")
     delimiters = count(block, header.delimiter.encode())

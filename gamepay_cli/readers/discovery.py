@@ -92,13 +92,15 @@ def _listing(fs: Any, root: str) -> list[tuple[str, str, dict[str, Any]]]:
         folder, matches = re.split(r"[*?\[]", root)[0].rpartition("/")[0], fs.glob(root)
     found: dict[str, dict[str, Any]] = {}
     while matches:
-        for path, details in fs.find(matches.pop(), detail=True).items():
+        for path, details in fs.find(matches.pop(), withdirs=True, detail=True).items():
             if details.get("islink") and fs.isdir(path):
                 target = Path(path).resolve()
                 if not any(above.resolve().is_relative_to(target) for above in Path(path).parents):
                     matches += fs.ls(path)
             elif details["type"] != "directory" and not path.endswith("/"):
                 found[path] = details
+            elif not scheme and not os.access(path, os.R_OK | os.X_OK):
+                found[path] = details  # fsspec passes over it in silence; opening it fails.
     return [(scheme + path, folder, found[path]) for path in sorted(found)]
 
 

@@ -120,7 +120,11 @@ def _payments() -> list[pl.Expr]:
 
 
 def _changes(players: pl.DataFrame) -> pl.DataFrame:
-    """Each player's first row, and the later ones in which an attribute changes."""
+    """Each player's first row, their changes, and their last row of each day.
+
+    Another batch may hold a change between two equal rows of this one, so the last one stays.
+    """
     ordered = players.sort(players.columns)
     state = pl.struct(pl.exclude("time", "first_paid_at"))
-    return ordered.filter(state.ne_missing(state.shift()))
+    ends_day = pl.struct("player_id", pl.col("time").dt.date()).is_last_distinct()
+    return ordered.filter(state.ne_missing(state.shift()) | ends_day)

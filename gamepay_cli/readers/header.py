@@ -48,7 +48,10 @@ def find_header(head: str, target: Target) -> Header:
 def header_row(rows: Sequence[Sequence[str]], target: Target) -> int | None:
     """Which of the first rows is the header; None if there is none."""
     filled = [index for index, row in enumerate(rows) if any(cell.strip() for cell in row)]
-    named = next((index for index in filled if _names_fields(rows[index], target)), None)
+    # In a bare list, or under --columns, a later row that reads "player" is data.
+    may_have_title = not target.source.columns and any(len(row) > 1 for row in rows)
+    tried = filled if may_have_title else filled[:1]
+    named = next((index for index in tried if _names_fields(rows[index], target)), None)
     if target.source.columns or named is not None:
         return named
     widths = [sum(bool(cell.strip()) for cell in rows[index]) for index in filled]

@@ -83,7 +83,7 @@ def _from_text(
 
 def _plain(text: pl.Series, conventions: Conventions) -> pl.Series | None:
     """The quick way, for a column in which every value reads as it would in a program."""
-    numbers = text.cast(pl.Float64, strict=False)
+    numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
     if numbers.null_count() > text.null_count():
         unread = text.filter(numbers.is_null())
         if not unread.is_in(["", *NO_VALUE]).all():

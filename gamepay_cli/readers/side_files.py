@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from gamepay_cli.errors import DataError
+from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.readers.conventions import ADVICE
 from gamepay_cli.readers.discovery import InputFile, absolute
 from gamepay_cli.readers.mapping import Target
@@ -28,7 +28,11 @@ def read_side_file(
 
     Where one field is required, the file may be a bare list of its values, with no header.
     """
-    source = Source(path, map=map or {}, timezone=timezone, encoding=encoding)
+    fields = [*required, *(optional or {})]
+    mapped = {name.lower(): column for name, column in (map or {}).items()}
+    for name in mapped.keys() - fields:
+        raise UsageError(f"--map: {name} is not a field of {path}. Use {', '.join(fields)}.")
+    source = Source(path, map=mapped, timezone=timezone, encoding=encoding)
     fs, inner = filesystem_of(path)
     if not fs.isfile(inner):
         raise DataError(f"{path}: no such file. Check the path.")

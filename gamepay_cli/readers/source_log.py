@@ -16,6 +16,7 @@ _FIRST_STEAM_ID = 76561197960265728
 _TEAMS = "Red|Blue|CT|TERRORIST"
 _LINE = re.compile(r"(?:L )?(\d\d)/(\d\d)/(\d{4}) - (\d\d:\d\d:\d\d)(?:\.\d+)?(?::| -) (.*)")
 _NEW_MAP = ("Log file started", "Loading map ", "Started map ")
+_GAME_FOLDERS = ("logs", "tf", "csgo", "cstrike", "game")
 _ABOUT_PLAYERS = ('"', "Team ", "World ")
 _FREE_TEXT = re.compile(r'(?<=>") (?:say|say_team|changed name to|disconnected)\b.*')
 _STEAM_ID = r"<-?\d+><(?:STEAM_\d:([01]):(\d{1,10})|\[U:1:(\d{1,10})\])>"
@@ -63,7 +64,8 @@ def _server(stream: Stream) -> str:
     source = stream.file.source
     if source.path == "-" and not source.server_id:
         raise UnreadableError("it has no folder to name the server. Add --server-id NAME.")
-    return source.server_id or PurePosixPath(stream.file.address).parent.name
+    folders = reversed(PurePosixPath(stream.file.address).parent.parts)
+    return source.server_id or next(name for name in folders if name not in _GAME_FOLDERS)
 
 
 def _players(message: str) -> Iterator[tuple[str, str]]:

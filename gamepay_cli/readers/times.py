@@ -41,7 +41,7 @@ def parse_times(
         times = _from_text(cells, source, conventions)
     if may_be_never:
         instant = times.to_physical()
-        return times.set(((instant <= 0) | (times >= _LATEST)).fill_null(False), None)
+        return times.set(((instant < 86_400 * 10**6) | (times >= _LATEST)).fill_null(False), None)
     cells.reject(~times.is_between(_EARLIEST, _LATEST, "left"), _NOT_A_TIME)
     return times
 

@@ -11,7 +11,7 @@ import polars as pl
 from gamepay_cli.features.behavior import behavior, commonest_names, with_earlier_levels
 from gamepay_cli.features.rollups import roll_up
 from gamepay_cli.periods import shift
-from gamepay_cli.schemas import TABLES, TAKES_PART
+from gamepay_cli.schemas import TAKES_PART
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.recipes import date_of, earlier_levels
@@ -48,14 +48,14 @@ class BehaviorTask:
 
 
 def active_players(job: Job, settings: Settings, as_of: date) -> pl.DataFrame:
-    """The behaviour of everyone with an event or a match in the window, sorted by id."""
+    """The behaviour of everyone with an event or a match in the window, sorted by id.
+
+    The window must hold some rows.
+    """
     start, storage = shift(as_of, -settings.window), job.workspace.storage
     rollups = _ensure_rollups(job, start, as_of)
     inside = [rollup for rollup in rollups if date_of(rollup.recipe) >= start]
     names = commonest_names((rollup.summary["names"] for rollup in inside), settings.event_names)
-    if not inside:
-        nothing, _ = roll_up(TABLES["events"].empty(), TABLES["matches"].empty())
-        return behavior([(nothing, [])], names, as_of, settings.window)
     sizes = {_file(rollup): rollup.summary["rows"] for rollup in inside}
     pieces = 1 + sum(sizes.values()) // ROLLUP_ROWS_PER_TASK
     ranges = split(storage, max(sizes, key=lambda name: sizes[name]), pieces)

@@ -70,14 +70,12 @@ def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
 
 def overview(job: Job, settings: Settings, summary: dict[str, Any]) -> dict[str, Any]:
     """The rest of the paper's Table 1. It is not stored, since the graph does not depend on it."""
-    from gamepay_cli.features.payers import first_purchases
     from gamepay_cli.features.relations import guild_memberships
+    from gamepay_cli.stages.snapshot import load_payers
 
     as_of, tables = date.fromisoformat(summary["as_of"]), job.workspace.tables
     stored = job.workspace.stages.require(recipes.graph(job.workspace, settings, as_of))
-    payments = tables.read("payments", None, as_of, ["player_id", "time", "amount"])
-    players = tables.read("players", None, as_of, ["player_id", "first_paid_at"])
-    payers = first_purchases(payments, players, as_of)["player_id"]
+    payers = load_payers(tables, as_of)
     paying = int(stored.frame("nodes", ["player_id"])["player_id"].is_in(payers.implode()).sum())
     guild_sizes = np.bincount(guild_memberships(tables.read("guilds", end=as_of), as_of).groups)
     start, weights = shift(as_of, -settings.window), summary["edges_by_weight"]

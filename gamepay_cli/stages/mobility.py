@@ -12,11 +12,12 @@ import polars as pl
 
 from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.mobility.request import TASKS, Request
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log
 from gamepay_cli.settings import Settings, flag
 from gamepay_cli.stages.job import Job
+from gamepay_cli.stages.recipes import undamaged
 from gamepay_cli.workspace.manifests import Recipe, State, Stored
-from gamepay_cli.workspace.storage import NewerFormatError
 from gamepay_cli.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def run(job: Job, tasks: Collection[str] = (), **choices: Any) -> dict[str, Any]
     for task in names + ["failover"] * closes:
         recipe = _recipe(job.workspace, request, task)
         stored, is_new = job.ensure(recipe, partial(builder.build, task, recipe))
-        results[task] = {**stored.summary, "fresh": not is_new, **_first_rows(task, stored)}
+        results[task] = {**stored.summary, "built": is_new, **_first_rows(task, stored)}
     if removed := sorted({*before} - {*_stored_tasks(job.workspace)}):
         log.info(
             "Removed results made from other matches, another --as-of or another "
@@ -127,13 +128,7 @@ def _stored_tasks(workspace: Workspace) -> list[str]:
 
 
 def _find(workspace: Workspace, task: str) -> Stored | None:
-    """A stored part, unless its manifest is damaged."""
-    try:
-        return workspace.stages.find(f"mobility/{task}")
-    except NewerFormatError:
-        raise
-    except StageError:
-        return None
+    return undamaged(workspace, f"mobility/{task}")
 
 
 def _basis(recipe: Recipe) -> list[str]:
@@ -176,14 +171,14 @@ def _first_rows(task: str, stored: Stored) -> dict[str, Any]:
 def _warn(left_out: dict[str, int], results: dict[str, Any], request: Request) -> None:
     if left_out["large_matches"]:
         log.warning(
-            f"{left_out['large_matches']:,} matches of more than {request.max_group_size:,} "
-            f"players ({left_out['large_match_rows']:,} rows) count as arrivals, but make no "
-            "contacts. Raise --max-group-size to include them."
+            f"Matches of more than {request.max_group_size:,} players count as arrivals, but make "
+            f"no contacts: {left_out['large_matches']:,} of them, with "
+            f"{left_out['large_match_rows']:,} rows. Raise --max-group-size to include them."
         )
     if left_out["rows_without_server"]:
         log.warning(
-            f"{left_out['rows_without_server']:,} rows have no server_id. They make contacts, "
-            "but no arrivals."
+            f"{counted(left_out['rows_without_server'], 'row has', 'rows have')} no server_id. "
+            "Such rows make contacts, but no arrivals."
         )
     if request.split == "paper" and results.keys() & {"growth", "pace"}:
         log.warning(

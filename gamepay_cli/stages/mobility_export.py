@@ -34,4 +34,4 @@ def export_network(
         network_graph(edges.collect()).write_graphml(draft)
         draft.seek(0)
         shutil.copyfileobj(draft, stream)
-    return {"file": str(path), **chosen}
+    return {"output": str(path), **chosen}

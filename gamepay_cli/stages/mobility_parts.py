@@ -13,7 +13,7 @@ from gamepay_cli.mobility import arrivals, classify, flows, forecast, networks
 from gamepay_cli.mobility.failover import failover_table
 from gamepay_cli.mobility.follows import Follows, find_follows
 from gamepay_cli.mobility.friendships import Friendships, friendships_of
-from gamepay_cli.mobility.growth import growth_examples
+from gamepay_cli.mobility.growth import growth_examples, long_lived_count
 from gamepay_cli.mobility.history import DAY, NO_SERVER, history_of, instant
 from gamepay_cli.mobility.moved_share import moved_shares
 from gamepay_cli.mobility.overview import overview, spread
@@ -105,7 +105,7 @@ class Parts:
         scores, reason = self._classified("growth", found, {"forest": classify.forest})
         if not len(found.labels):
             reason = "no network lives for half of the log with an edge in its first quarter"
-        summary = {"long_lived_networks": found.rows["network"].n_unique(), **scores}
+        summary = {"long_lived_networks": long_lived_count(self._networks, span), **scores}
         frames = {"growth_features": found.rows.hstack(found.features)}
         return _Part(summary, frames, self._no_follows or reason)
 

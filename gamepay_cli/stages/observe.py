@@ -4,13 +4,13 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from gamepay_cli.errors import DataError
 from gamepay_cli.evaluation.backtest import ENOUGH_TO_JUDGE
 from gamepay_cli.periods import require_labels, shift
 from gamepay_cli.progress import step
 from gamepay_cli.settings import Settings, as_flags
 from gamepay_cli.stages import build_graph, chain, recipes
 from gamepay_cli.stages.doubts import label_doubts
+from gamepay_cli.stages.features import require_payments
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.workspace import Workspace
@@ -24,11 +24,7 @@ def run(job: Job) -> dict[str, Any]:
     settings = chain.settings_for(job, "train")
     (as_of,) = chain.cutoffs(job, settings, "evaluate")
     require_labels(job.workspace.tables.span(), as_of, settings.horizon)
-    if not job.workspace.tables.parts("payments"):
-        raise DataError(
-            "There are no payments to observe. Load them with "
-            "`gamepay ingest FILE --table payments`."
-        )
+    require_payments(job.workspace.tables)
     wanted = recipe(job.workspace, settings, as_of)
     return chain.entry(job.ensure(wanted, lambda: _build(job.workspace, settings, as_of, wanted)))
 
@@ -42,17 +38,14 @@ def recipe(workspace: Workspace, settings: Settings, as_of: date) -> Recipe:
 
 
 def _build(workspace: Workspace, settings: Settings, as_of: date, wanted: Recipe) -> Stored:
-    from gamepay_cli.features.payers import first_purchases
     from gamepay_cli.observations.study import study
-    from gamepay_cli.stages.snapshot import load_features, load_graph, load_labels
+    from gamepay_cli.stages.snapshot import load_features, load_graph, load_labels, load_payers
 
     with step(f"Observations at {as_of}"):
         network = load_graph(workspace, settings, as_of)
         features = load_features(workspace, settings, as_of)
         pays = load_labels(workspace, settings, as_of, features["player_id"])
-        payments = workspace.tables.read("payments", None, as_of, ["player_id", "time", "amount"])
-        players = workspace.tables.read("players", None, as_of, ["player_id", "first_paid_at"])
-        payers = first_purchases(payments, players, as_of)["player_id"]
+        payers = load_payers(workspace.tables, as_of)
         ties = _ties(workspace, settings, as_of, network)
         found = study(features, pays, network, ties, payers, settings.strong_tie)
     doubts = label_doubts(

@@ -14,7 +14,6 @@ from gamepay_cli.progress import step
 from gamepay_cli.report import follow_network
 from gamepay_cli.report.contents import Contents, Part
 from gamepay_cli.report.page import render
-from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages import build_graph, chain, mobility, observe, recipes
 from gamepay_cli.stages.campaign.rounds import campaign_names
@@ -65,7 +64,7 @@ def run(job: Job, output: Path | None = None) -> dict[str, Any]:
         **{f"campaign {name}": part for name, part in contents.campaigns.items()},
     }
     return {
-        "path": str(output.absolute()) if output else job.workspace.storage.locate(_NAME),
+        "output": str(output.absolute()) if output else job.workspace.storage.locate(_NAME),
         "parts": {name: {"status": p.status, "command": p.command} for name, p in parts.items()},
     }
 
@@ -80,14 +79,8 @@ def gather(job: Job) -> Contents:
         )
     prediction = {stage: _prediction(job, stage) for stage in _PREDICTION}
     prediction["graph"] = _with_overview(job, prediction["graph"])
-    tables = [_table(workspace, name) for name in TABLES if workspace.tables.parts(name)]
+    tables = [{"name": name, **facts} for name, facts in workspace.tables.contents().items()]
     return Contents(tables, prediction, _mobility(workspace), campaigns)
-
-
-def _table(workspace: Workspace, name: str) -> dict[str, Any]:
-    days, parts = workspace.tables.rows_per_day(name), workspace.tables.parts(name)
-    span = {"first_day": min(days, default=None), "last_day": max(days, default=None)}
-    return {"name": name, "rows": sum(part.rows for part in parts), **span}
 
 
 def _part(state: State, command: str, frames: Sequence[str] = ()) -> Part:

@@ -57,9 +57,8 @@ def plan_of(job: Job, settings: Settings, retrain_days: int) -> Plan:
         return _plan_as_of(job, settings, today)
     backtest = shift(today, -settings.horizon)
     if retrain_days > 1 and not job.force:
-        recent = (shift(backtest, -age) for age in range(retrain_days))
-        trained = next((day for day in recent if _is_trained(job, settings, day)), backtest)
-        if trained < backtest:
+        trained = recipes.date_of(recipes.newest_model(job.workspace, settings, today))
+        if 0 < (backtest - trained).days < retrain_days and _is_trained(job, settings, trained):
             return _plan([today], [trained], [today], [trained])
     return {stage: chain.cutoffs(job, settings, stage) for stage in CHAIN}
 

@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from gamepay_cli.features.payers import new_payers
+from gamepay_cli.features.payers import first_purchases, new_payers
 from gamepay_cli.features.relations import PlayerGraph
 from gamepay_cli.graph.csr import Graph
 from gamepay_cli.periods import require_labels, shift
 from gamepay_cli.settings import Settings
 from gamepay_cli.stages import recipes
 from gamepay_cli.workspace.manifests import Stored
+from gamepay_cli.workspace.tables import Tables
 from gamepay_cli.workspace.workspace import Workspace
 
 _EDGES = pa.schema(
@@ -64,6 +65,13 @@ def load_features(
     """One row per candidate, sorted by `player_id`."""
     stored = workspace.stages.require(recipes.features(workspace, settings, as_of))
     return stored.frame("features", columns)
+
+
+def load_payers(tables: Tables, as_of: date) -> pl.Series:
+    """The ids of those who had paid before a cut-off."""
+    payments = tables.read("payments", None, as_of, ["player_id", "time", "amount"])
+    players = tables.read("players", None, as_of, ["player_id", "first_paid_at"])
+    return first_purchases(payments, players, as_of)["player_id"]
 
 
 def load_labels(

@@ -5,13 +5,11 @@ from datetime import date
 from typing import Any
 
 from gamepay_cli.errors import DataError, StageError
-from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import CHAIN, Settings
 from gamepay_cli.stages import chain, features, recipes
 from gamepay_cli.stages.job import Job
 from gamepay_cli.stages.run import plan_of
 from gamepay_cli.workspace.manifests import Recipe
-from gamepay_cli.workspace.tables import Tables
 from gamepay_cli.workspace.workspace import Workspace
 
 STAGES = {
@@ -44,7 +42,7 @@ def run(job: Job) -> dict[str, Any]:
     return {
         "workspace": workspace.storage.address,
         "settings": settings.up_to(CHAIN[-1]),
-        "tables": _tables(workspace.tables),
+        "tables": workspace.tables.contents(),
         "problem": problem,
         "fresh": not problem and all(s["status"] == "fresh" for s in stages if s["due"]),
         "stages": stages,
@@ -55,20 +53,6 @@ def run(job: Job) -> dict[str, Any]:
         "drift": monitor.drift(workspace),
         "track_record": monitor.track_record(workspace),
     }
-
-
-def _tables(tables: Tables) -> dict[str, Any]:
-    found = {}
-    for name in TABLES:
-        if parts := tables.parts(name):
-            days = tables.rows_per_day(name)
-            rows = sum(part.rows for part in parts)
-            found[name] = {
-                "rows": rows,
-                "first_day": min(days, default=None),
-                "last_day": max(days, default=None),
-            }
-    return found
 
 
 def _stages(

@@ -145,8 +145,9 @@ def _build(job: Job, settings: Settings, as_of: date) -> Stored:
 def _doubts(
     job: Job, settings: Settings, as_of: date, cohort: "Cohort", used: list[str]
 ) -> list[str]:
-    tables, signs = job.workspace.tables, {"friends": "friends", "guilds": "in_guild"}
-    relations = [table for table, column in signs.items() if column in used]
+    tables, signs = job.workspace.tables, {"friends": "friend", "guilds": "guild"}
+    names = [*used, settings.relation]
+    relations = [table for table, word in signs.items() if any(word in name for name in names)]
     free = cohort.ids.filter(~cohort.labels)
     return [
         *label_doubts(tables, as_of, settings.horizon, free),
@@ -156,12 +157,14 @@ def _doubts(
 
 def _check_ignored(job: Job, settings: Settings, snapshot: dict[str, Any]) -> None:
     """A misspelt name would silently let the column in."""
+    from gamepay_cli.features.behavior import EVENT_PREFIXES
     from gamepay_cli.features.groups import made_from
 
     stated = {name for part in job.workspace.tables.parts("players") for name in part.filled}
     known = stated.union(*snapshot["columns"].values())
     for name in settings.ignore_attribute:
-        if not made_from(name) & known:
+        # An event name may be common at one cut-off and unheard of at another.
+        if not (made_from(name) & known or name.startswith(EVENT_PREFIXES)):
             raise UsageError(
                 f"--ignore-attribute {name}: there is no such column. The attributes are "
                 f"{', '.join(snapshot['columns']['attributes'])}."
@@ -184,6 +187,8 @@ def _warnings(
         for name, sign in changing.items()
         if made_from(name).intersection(used)
     ]
+    if settings.model == "auto" and "logistic+gbdt" not in account["validation"]["sample_auc"]:
+        warnings.append("This model has no boosted trees. Once LightGBM loads, use `run --force`.")
     return warnings + [
         f"{flag(name)} has no effect on --model {settings.model}."
         for models, names in _USED_BY.items()

@@ -54,4 +54,5 @@ def _bounds(file: pq.ParquetFile) -> list[tuple[str, str]]:
     metadata = file.metadata
     groups = map(metadata.row_group, range(file.num_row_groups))
     found = (group.column(0).statistics for group in groups if group.num_rows)
-    return [(statistics.min, statistics.max) for statistics in found]
+    # pyarrow writes no bounds where one of them is several kilobytes long.
+    return [(own.min, own.max) if own.has_min_max else ("", chr(0x10FFFF)) for own in found]

@@ -131,6 +131,19 @@ class Tables:
                 counts[part.day] += part.rows
         return dict(sorted(counts.items()))
 
+    def contents(self) -> dict[str, dict[str, Any]]:
+        """The rows and the first and last day of each table that has any."""
+        found = {}
+        for table in TABLES:
+            if parts := self.parts(table):
+                days = self.rows_per_day(table)
+                found[table] = {
+                    "rows": sum(part.rows for part in parts),
+                    "first_day": min(days, default=None),
+                    "last_day": max(days, default=None),
+                }
+        return found
+
     def span(self) -> Span:
         """The days covered by events and matches."""
         counts = self.rows_per_day("events", "matches")

@@ -73,7 +73,7 @@ def test_next_servers_are_new_and_for_active_players(gamepay, tiny):
 def test_a_second_run_is_fresh_and_settings_renew_only_their_parts(gamepay, tiny):
     def built(*flags):
         result = gamepay("mobility", "--json", *flags).json
-        return [task for task in TASKS if not result[task]["fresh"]]
+        return [task for task in TASKS if result[task]["built"]]
 
     assert built() == list(TASKS)
     assert built() == []
@@ -82,6 +82,12 @@ def test_a_second_run_is_fresh_and_settings_renew_only_their_parts(gamepay, tiny
     (FOLDER / "growth.json").write_text("{")
     assert [task for task, state in states().items() if state == "damaged"] == ["growth", "flows"]
     assert built("--horizon", 7) == ["growth", "flows"]
+
+
+def test_a_long_lived_network_counts_even_with_no_early_edge(gamepay, load):
+    load(games.lobbies(("a", 0, "u v"), ("b", 1, "v"), ("b", 20, "u")))
+    growth = gamepay("mobility", "--task", "growth", "--json").json["growth"]
+    assert growth["long_lived_networks"] == 1
 
 
 def test_parts_from_other_matches_do_not_stay_beside_new_ones(gamepay, tiny, load):

@@ -51,7 +51,9 @@ def test_stale_and_damaged_parts_are_marked(gamepay, sample_workspace):
     gamepay("ingest", "payments.csv")
     outcome = gamepay("report", "--json")
     assert "as stale: model, scores, evaluation" in outcome.message
-    assert "Stale: the test of the list, because labels changed" in Page(outcome.json["path"]).text
+    assert (
+        "Stale: the test of the list, because labels changed" in Page(outcome.json["output"]).text
+    )
     (sample_workspace / "snapshots/2025-03-17/curves.parquet").write_bytes(b"cut")
     page = report(gamepay)
     assert "Damaged: the test of the list" in page.text

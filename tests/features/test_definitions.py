@@ -1,6 +1,7 @@
 """The features of games small enough to check by eye."""
 
 import shutil
+from datetime import date
 from math import log
 from pathlib import Path
 
@@ -9,6 +10,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from gamepay_cli import api
+from gamepay_cli.features.attributes import days_since
+from gamepay_cli.features.relations import guild_memberships
+from gamepay_cli.periods import midnight
+from gamepay_cli.schemas import TIME
 from tests.games import stored
 
 DAY = "2025-03-01"
@@ -150,3 +155,21 @@ def test_a_later_export_ends_a_guild_membership(features_of):
         guilds_later="guild_id,player_id,time,left_at wolves,007,2025-01-05T00:00:00Z,2025-02-01"
     )
     assert (players["007"]["in_guild"], players["ed"]["in_guild"]) == (False, True)
+
+
+def test_one_later_date_leaves_a_column_out_since_a_blank_would_mark_its_player():
+    as_of = date(2025, 3, 1)
+    times = pl.Series([midnight(date(2025, 1, 1))] * 199 + [midnight(date(2025, 3, 5))])
+    assert days_since(times, as_of) is None
+    assert days_since(times[:199], as_of).unique().to_list() == [59]
+
+
+def test_an_id_too_long_for_parquets_statistics_gets_its_features(features_of):
+    long = "z" * 5000
+    assert features_of(events_long=f"player_id,time {long},2025-02-20")[long]["events"] == 1
+
+
+def test_a_repeated_membership_is_one_member():
+    rows = {"guild_id": "g", "player_id": ["a", "a", "b"], "time": None, "left_at": None}
+    guilds = pl.DataFrame(rows).cast({"time": TIME, "left_at": TIME})
+    assert len(guild_memberships(guilds, date(2025, 3, 1)).groups) == 2

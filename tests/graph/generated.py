@@ -44,3 +44,13 @@ def as_igraph(graph):
     network = igraph.Graph(graph.node_count, list(edges))
     network.es["weight"] = list(edges.values())
     return network
+
+
+def modularity(graph, labels):
+    """Newman's weighted modularity; 0 for a graph without edges."""
+    first, second, weights = graph.edges()
+    ends, total = (labels[first], labels[second]), weights.sum(dtype=float)
+    if not total:
+        return 0.0
+    shares = np.bincount(np.concatenate(ends), np.tile(weights, 2)) / (2 * total)
+    return weights[ends[0] == ends[1]].sum(dtype=float) / total - np.square(shares).sum()

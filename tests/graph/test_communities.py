@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 
 from gamepay_cli.errors import UsageError
-from gamepay_cli.graph.communities import MAX_CNM_NODES, communities, modularity
-from tests.graph.generated import as_igraph, clustered, graph_of, graphs
+from gamepay_cli.graph.communities import MAX_CNM_NODES, communities
+from tests.graph.generated import as_igraph, clustered, graph_of, graphs, modularity
 
 METHODS = pytest.mark.parametrize("method", ["louvain", "leiden", "cnm"])
 

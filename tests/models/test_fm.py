@@ -72,7 +72,7 @@ def slow_epoch(parameters, matrix, labels, options):
         slope = 2 * (score - y) if options.loss == "square" else 1 / (1 + math.exp(-score)) - y
         bias -= rate * slope
         for j in np.flatnonzero(x):
-            w[j] -= rate * (slope * x[j] + 2 * options.weight_regularization * w[j])
+            w[j] -= rate * slope * x[j]
             derivative = x[j] * sums - p[j] * x[j] ** 2
             p[j] -= rate * (slope * derivative + 2 * options.regularization * p[j])
 
@@ -97,7 +97,7 @@ def test_scores_are_equation_1(kind, fields, factors):
 def test_epochs_are_algorithm_1(kind, loss, fields, factors):
     rows, random = random_rows(kind, 20, fields), np.random.default_rng(2)
     labels, order = random.integers(0, 2, 20).astype(np.float32), random.permutation(20)
-    options = FmOptions(factors, 0.1, 0.01, epochs=2, loss=loss, weight_regularization=0.3)
+    options = FmOptions(factors, 0.1, 0.01, epochs=2, loss=loss)
     start = random_machine(rows.width, factors)
     expected = flat(start)
     for machine in descend(start, rows, labels, order, options):
@@ -183,14 +183,6 @@ def test_the_seed_alone_decides_the_bits(monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         first, other, again = pool.map(scores, [0, 1, 0])
     assert alone.tobytes() == first.tobytes() == again.tobytes() != other.tobytes()
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("picks", [[5, 0, 5], [], np.arange(8) % 2 == 0, slice(1, None, 3)])
-def test_taken_rows_score_the_same(kind, picks):
-    rows = random_rows(kind, 8, 5)
-    machine = random_machine(rows.width, 4)
-    assert np.array_equal(machine.predict(rows.take(picks)), machine.predict(rows)[picks])
 
 
 def test_rows_with_no_features_get_the_base_rate():

@@ -62,6 +62,14 @@ def test_ga4(gamepay, form):
     assert stored("events", "player_id") == ["ann"] * 6
 
 
+def test_ga4_attributes_end_the_same_however_the_export_is_sharded():
+    shards = {"a": [(1, "Chile"), (3, "Chile")], "b": [(2, "Peru")]}
+    for name, rows in shards.items():
+        events = (ga4_event("login", second, country=country) for second, country in rows)
+        load(name, "\n".join(map(json.dumps, events)), "--format", "ga4")
+    assert stored("players", "country")[-1] == "Chile"
+
+
 def test_a_format_that_was_not_named_is_pointed_out():
     assert "--format ga4" in refusal("events.json", json.dumps(ga4_event("login", 0)))
     assert "--format source-log" in refusal("matches.log", LOG)
@@ -85,6 +93,11 @@ L 03/04/2025 - 10:00:05: "d<6><STEAM_1:0:20>" switched from team <Unassigned> to
 L 03/04/2025 - 11:00:00: Loading map "cp_well"
 L 03/04/2025 - 11:00:01.250 - "b<3><[U:1:20]><Unassigned>" joined team "Red"
 """
+
+
+def test_the_games_own_folders_do_not_name_the_server():
+    load("eu-1/tf/logs/l0304.log", LOG, "--format", "source-log")
+    assert set(stored("matches", "server_id")) == {"eu-1"}
 
 
 def test_source_log():

@@ -169,3 +169,24 @@ def test_side_files(content):
 def test_a_bad_row_in_a_side_file_is_an_error():
     with pytest.raises(DataError, match="line 3, column time"):
         read_side_file(save("list", row("a") + "b,soon\n"), {"player_id": TEXT, "time": TIME})
+
+
+def test_a_value_that_reads_like_a_header_costs_no_row_above_it():
+    rows = read_side_file(save("list", "ann\nbob\nPlayer\ncy\n"), {"player_id": TEXT})
+    assert rows["player_id"].to_list() == ["ann", "bob", "Player", "cy"]
+    load("players.csv", "1,admin\n2,player\n", "--columns", "player_id,role")
+    assert stored("players", "role") == ["admin", "player"]
+
+
+def test_a_field_that_is_only_in_a_folders_name_is_pointed_out():
+    content = "match_id,player_id,time\nm,a,2025-03-01\n"
+    path, table = "matches/server_id=eu/0.csv", ("--table", "matches")
+    assert "--set server_id" in load(path, content, *table).message
+    assert "--set" not in load(path, content, *table, "--set", "server_id=eu").message
+
+
+def test_a_folder_that_cannot_be_read_stops_the_load(gamepay, monkeypatch):
+    save("in/events.csv", row("a"))
+    Path("in/payments").mkdir()
+    monkeypatch.setattr("os.access", lambda path, *_, **__: not str(path).endswith("payments"))
+    assert "in/payments" in gamepay("ingest", "in", code=3).message

@@ -150,3 +150,9 @@ def test_stray_years_are_reported_and_do_not_move_the_span():
     assert "unlikely dates: 2, on 1970-01-01, 2099-01-01" in outcome.message
     span = tables().span()
     assert (span.start, span.end) == (date(2025, 3, 1), date(2025, 3, 21))
+
+
+def test_the_epoch_means_never_in_any_zone():
+    content = column_of("first_paid_at", ["1970-01-01 00:00:00"])
+    load("players.csv", content, "--timezone", "America/New_York")
+    assert stored("players", "first_paid_at") == [None]

@@ -77,7 +77,7 @@ def test_numbers(written):
     assert stored("payments", "amount") == list(written.values())
 
 
-@pytest.mark.parametrize("text", ["inf", "1e999", "free", "1,2,3", "12%", "."])
+@pytest.mark.parametrize("text", ["inf", "-nan", "1e999", "free", "1,2,3", "12%", "."])
 def test_what_is_not_a_finite_number_is_a_bad_row(text):
     assert "line 2, column amount" in refusal("payments.csv", column_of("amount", [text]))
 
@@ -189,3 +189,8 @@ def test_amounts_that_are_converted_already_need_no_rates():
     assert "--map currency=" in refusal("payments.csv", content)
     load("payments.csv", content, "--map", "currency=")
     assert stored("payments", "amount") == [1, 2]
+
+
+def test_an_id_that_starts_like_packed_data_is_read():
+    load("events.csv", "player_id,time\nx^1Bob,2025-03-01\n")
+    assert stored("events", "player_id") == ["x^1Bob"]

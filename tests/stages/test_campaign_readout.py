@@ -64,6 +64,18 @@ def test_first_purchases_and_net_revenue_count_from_each_players_start(campaign)
     assert (readout["enough_time"], readout["ready_on"]) == (True, "2025-03-12")
 
 
+def test_a_readout_as_of_a_date_leaves_out_those_who_started_later(campaign):
+    assert column(campaign("--as-of", "2025-03-03", "--json").json, "size")["test"] == 3
+    assert "who started before" in campaign("--as-of", "2025-03-01", code=3).message
+
+
+def test_a_mapped_field_may_have_any_letter_case(campaign, gamepay):
+    Path("other.csv").write_text("id,account,group,time\n1,007,a,2025-03-01\n2,7,b,2025-03-01\n")
+    gamepay("campaign", "import", "other", "other.csv", "--map", "Player_ID=account")
+    readout = gamepay("campaign", "readout", "other", "--json").json
+    assert column(readout, "new_payers") == {"a": 1, "b": 0}
+
+
 def test_a_stated_first_purchase_counts_as_it_does_for_the_model(campaign, gamepay):
     Path("players.csv").write_text("player_id,first_paid_at\n007,2020-01-01\ngift,2025-03-04\n")
     gamepay("ingest", "players.csv", "--table", "players")
@@ -136,8 +148,9 @@ def test_a_lopsided_split_is_flagged_unless_it_was_planned(campaign, gamepay):
         ("x", GROUPS, ["--holdout-group", "none"], 2, "The groups are control, holdout, test"),
         ("x", GROUPS, ["--share", "test=1"], 2, "--share control=N"),
         ("x", GROUPS, ["--share", "test"], 2, "GROUP=WEIGHT"),
+        ("x", GROUPS, ["--map", "cluser=group"], 2, "cluser is not a field"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_wrong_import_is_explained_and_leaves_nothing(gamepay, name, text, flags, code, message):
     Path("groups.csv").write_text(text)

@@ -56,12 +56,20 @@ def test_every_format_holds_the_top_of_the_scores(select):
     assert Path("a.csv").read_text() == printed.out
     select("a", "--top", 30, "-o", "a.jsonl")
     select("a", "--top", 30, "-o", "a.parquet")
-    rows = select("a", "--top", 30, "--json").json["players"]
+    rows = select("a", "--top", 30, "--json").json["offers"]
     assert pl.read_ndjson("a.jsonl").to_dicts() == rows
     assert pl.read_parquet("a.parquet").cast({"as_of": pl.String}).to_dicts() == rows
     assert rows[0]["probability"] == stored(f"snapshots/{TONIGHT}/scores")["probability"][0]
     assert (rows[0]["rank"], rows[0]["as_of"], rows[0]["group"]) == (1, TONIGHT, "model")
     assert all(row["reasons"] for row in rows)
+
+
+def test_a_repeated_list_and_a_replay_say_what_they_are(select):
+    first, again = (select("a", "--top", 5, "--json") for _ in range(2))
+    assert (first.json["built"], again.json["built"]) == (True, False)
+    assert "Do not send it twice" in again.message
+    assert "replays" not in again.message
+    assert "replays" in select("b", "--top", 5, *REPLAY).message
 
 
 def test_exclusions_come_before_the_top_with_their_counts(select, gamepay):
@@ -73,7 +81,7 @@ def test_exclusions_come_before_the_top_with_their_counts(select, gamepay):
     adults = set(features.filter(pl.col("age") >= 18)["player_id"])
     flags = ("--exclude", "staff.csv", "--where", "age >= 18", "--cooldown", 7)
     result = select("a", "--top", 50, *flags, "--json").json
-    assert [row["player_id"] for row in result["players"]] == [
+    assert [row["player_id"] for row in result["offers"]] == [
         player for player in best[9:] if player in adults
     ][:50]
     assert result["excluded"] == {
@@ -126,7 +134,7 @@ def test_a_damaged_contact_log_stops_the_list(select):
 
 def test_the_holdout_is_stable_unlisted_and_rests_too(select):
     result = select("a", "--top", 400, "--holdout", "25%", "--json").json
-    sent = {row["player_id"] for row in result["players"]}
+    sent = {row["player_id"] for row in result["offers"]}
     held_out = set(ranking()[:400]) - sent
     assert len(held_out) == result["held_out"] == pytest.approx(100, abs=25)
     assert 0.3 < result["detectable"][0]["lift"] < 3
@@ -152,7 +160,7 @@ def test_friends_and_regular_co_players_are_held_out_together(select):
 
 def test_the_papers_three_groups_get_one_message_and_read_out(select, gamepay):
     groups = ("--group", "model,no-social", "--group", "prior=100")
-    rows = select("paper", "--top", 200, *groups, *REPLAY, "--json").json["players"]
+    rows = select("paper", "--top", 200, *groups, *REPLAY, "--json").json["offers"]
     assert len({row["player_id"] for row in rows}) == len(rows)
     model, plain, prior = (
         {row["player_id"] for row in rows if group in row["group"].split("+")}
@@ -190,7 +198,7 @@ def test_an_ignored_attribute_leaves_the_model_and_its_backtest(select, gamepay)
     before = ranking()
     result = select("a", "--top", 5, *flags, "--json").json
     assert result["gates"]["backtest"] == "passed"
-    assert [row["player_id"] for row in result["players"]] == ranking()[:5]
+    assert [row["player_id"] for row in result["offers"]] == ranking()[:5]
     assert ranking() != before
     later = gamepay("run", "--json").json
     assert (later["built"], later["settings"]["ignore_attribute"]) == (False, ["gender"])

@@ -1,6 +1,7 @@
 """The commands of the chain, from exports to scores."""
 
 import json
+import sys
 from pathlib import Path
 
 import duckdb
@@ -155,6 +156,19 @@ def test_undated_friends_and_payers_stated_too_late_are_warned_of(gamepay, loade
     assert f"candidates at {JUDGED} are counted as free" in message
 
 
+def test_undated_guilds_are_warned_of_when_everyone_is_in_one(gamepay, loaded):
+    members = small_game()["players"].select("player_id", guild_id=pl.int_range(1200) % 37)
+    loaded(guilds=members)
+    assert "Rows of `guilds` have no time" in gamepay("run", "--as-of", JUDGED, *QUICK).message
+
+
+def test_a_model_made_without_lightgbm_keeps_saying_so(gamepay, small_workspace, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    training = ("train", "--as-of", TRAINED, "--model", "auto", *QUICK[2:])
+    gamepay(*training)
+    assert "run --force" in gamepay(*training).message
+
+
 def test_a_game_with_no_payments_is_refused(gamepay, loaded):
     loaded(payments=None)
     assert "--table payments" in gamepay("run", code=3).message
@@ -169,6 +183,7 @@ def test_an_ignored_attribute_is_not_in_the_model_and_a_misspelt_one_is_refused(
     columns = gamepay("train", *QUICK, *flags, "--json").json["columns"]
     assert not [name for name in columns if "gender" in name or "level" in name]
     assert "no such column" in gamepay("train", "--ignore-attribute", "gendre", code=2).message
+    gamepay("train", *QUICK, "--ignore-attribute", "count_an_event_of_later_days")
 
 
 def test_leaky_and_changing_columns_are_named(gamepay, loaded):

@@ -37,7 +37,7 @@ def friends(gamepay):
 def test_no_file_keeps_a_trace_and_the_chain_runs_again(gamepay, built_once):
     copy_short_game(built_once)
     select = ("campaign", "select", "a", "--top", 50, "--waive", "all", "--json")
-    listed = [row["player_id"] for row in gamepay(*select).json["players"]]
+    listed = [row["player_id"] for row in gamepay(*select).json["offers"]]
     gamepay("mobility", "--task", "follows")
     followers = set(pl.read_parquet(WORKSPACE / "mobility/follows.parquet")["follower_id"])
     player = next(x for x in listed if x in followers and x in table("friends")["friend_id"])

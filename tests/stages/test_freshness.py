@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from gamepay_cli import api
 from gamepay_cli.stages import activity
 from tests.games import JUDGED, QUICK, TODAY, TRAINED, at, small_game, stored, written
 
@@ -98,6 +99,14 @@ def test_retrain_days_keeps_a_young_model_and_replaces_an_old_one(gamepay, add):
     assert gamepay("run", "--retrain-days", 3, "--json").json["model_as_of"] == "2025-02-15"
 
 
+def test_retrain_days_does_not_keep_a_model_when_a_newer_one_is_stale(gamepay, add):
+    add("events", 56.5)
+    gamepay("run")
+    add("payments", 56.6)
+    add("events", 57.5)
+    assert gamepay("run", "--retrain-days", 7, "--json").json["model_as_of"] == "2025-02-14"
+
+
 def test_looking_at_one_cutoff_changes_nothing_for_the_next_night(gamepay, small_workspace):
     gamepay("evaluate", "--as-of", JUDGED, "--seed", 2)
     for command in ("build-graph", "features", "propagate"):
@@ -142,3 +151,7 @@ def test_prune_keeps_what_the_newest_scores_rest_on(gamepay, add, small_workspac
     gamepay("prune", "--keep-days", 0)
     assert not (small_workspace / old[0]).exists()
     assert not gamepay("run", "--json").json["built"]
+
+
+def test_a_whole_number_given_for_a_fraction_is_the_same_setting(small_workspace):
+    assert not api.run(negatives=10)["built"]

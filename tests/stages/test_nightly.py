@@ -58,7 +58,7 @@ def test_thirty_nights_never_list_a_payer_an_excluded_or_a_resting_player(gamepa
         gamepay("run", "exports", "--retrain-days", 10)
         selecting = ("campaign", "select", "nightly", "--top", 40, "--holdout", 0.2, *rules)
         result = gamepay(*selecting, "--json").json
-        listed = [row["player_id"] for row in result["players"]]
+        listed = [row["player_id"] for row in result["offers"]]
         assert len(listed) == 40 - result["held_out"] > 20
         assert set(listed) <= adults - payers - opted_out
         gaps = [night - last_listed[player] for player in listed if player in last_listed]

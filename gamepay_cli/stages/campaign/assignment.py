@@ -11,6 +11,7 @@ import polars as pl
 from gamepay_cli.campaigns.holdout import draws
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.periods import midnight
+from gamepay_cli.plurals import counted
 from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT, TIME
 from gamepay_cli.stages.campaign import rounds
@@ -102,8 +103,8 @@ def _members(rows: pl.DataFrame, assignment: Assignment) -> pl.DataFrame:
         torn = sides.filter(sides.is_duplicated()).sort()
         if len(torn):
             raise DataError(
-                f"{assignment.path} puts {torn.n_unique():,} players, such as {torn[0]!r}, in "
-                f"{what}. Give each of them one."
+                f"{assignment.path} puts {counted(torn.n_unique(), 'player')}, such as "
+                f"{torn[0]!r}, in {what}. Give each of them one."
             )
     rows = rows.unique(["player_id", "group"]).sort("player_id", "group")
     units = rows.select(

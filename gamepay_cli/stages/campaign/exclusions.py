@@ -10,6 +10,7 @@ from gamepay_cli.campaigns.conditions import parse_condition
 from gamepay_cli.features.attributes import attribute_names, attributes_at
 from gamepay_cli.features.payers import first_purchases
 from gamepay_cli.periods import shift
+from gamepay_cli.progress import log
 from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT
 from gamepay_cli.stages.campaign.gates import today
@@ -66,6 +67,8 @@ def _payers(job: Job, as_of: date) -> pl.Series:
     """Everyone known to have paid, even after the cut-off, unless history is being replayed."""
     tables = job.workspace.tables
     is_replay = as_of < min(tables.span().end, shift(today(), -_LIVE_DAYS))
+    if is_replay:
+        log.warning("This replays %s, so it may list players who have paid since.", as_of)
     end = as_of if is_replay else date.max
     payments = tables.read("payments", None, end, ["player_id", "time", "amount"])
     players = tables.read("players", columns=["player_id", "first_paid_at"])

@@ -14,7 +14,7 @@ from gamepay_cli.campaigns.readout import Readout
 from gamepay_cli.campaigns.selection import NO_SOCIAL, PRIOR
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.features.payers import first_purchases
-from gamepay_cli.periods import midnight, span_of
+from gamepay_cli.periods import midnight, shift, span_of
 from gamepay_cli.progress import log
 from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT, TIME
@@ -71,8 +71,11 @@ def _outcomes(
     job: Job, name: str, rounds: Sequence[Stored], logs: ResponseLogs, horizon: int | None
 ) -> pl.DataFrame:
     tables, members = job.workspace.tables, first_entries(read_members(rounds))
+    if job.as_of:
+        members = members.filter(pl.col("start") < midnight(job.as_of))
     if members.is_empty():
-        raise DataError(f"Campaign {name} has no players, so there is nothing to read out.")
+        when = f" who started before {job.as_of}" if job.as_of else ""
+        raise DataError(f"Campaign {name} has no players{when}, so there is nothing to read out.")
     if not tables.parts("payments", end=job.as_of):
         raise DataError(
             f"{job.workspace.storage.address} holds no payments to read {name} out against. "
@@ -141,7 +144,8 @@ def _timing(starts: pl.Series, data_end: date, days: int) -> dict[str, Any]:
 
 def _other_contacts(job: Job, name: str, players: pl.DataFrame, days: int) -> dict[str, int]:
     """How many had another campaign's offer before, and how many of the holdout had any since."""
-    offers = read_contacts(job.workspace).filter(~pl.col("held_out")).drop("held_out")
+    last = shift(job.as_of, -1) if job.as_of else date.max
+    offers = read_contacts(job.workspace, last=last).filter(~pl.col("held_out")).drop("held_out")
     since = (pl.col("day") - pl.col("start").dt.date()).dt.total_days()
     contacts = offers.join(players, on="player_id")
     before = contacts.filter(since < 0, pl.col("campaign") != name)

@@ -12,6 +12,7 @@ import polars as pl
 
 from gamepay_cli.campaigns.selection import apply_exclusions, detectable_effects, offer_list
 from gamepay_cli.errors import StageError, UsageError
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log
 from gamepay_cli.stages import chain
 from gamepay_cli.stages.campaign import rounds
@@ -126,6 +127,7 @@ def _recipe(night: Night, request: Request) -> Recipe:
 
 def _again(stored: Stored, standing: Mapping[str, pl.Series], gates: dict[str, str]) -> Selection:
     """The stored list, less those who have paid or opted out since. Nobody takes their places."""
+    log.info("This list was already made for %s. Do not send it twice.", stored.summary["as_of"])
     members = stored.frame("members")
     offers = offer_list(members)
     kept, withdrawn = apply_exclusions(offers["player_id"], standing)
@@ -143,7 +145,10 @@ def _choose(
     if len(standing["exclude"]) and not excluded["exclude"]:
         log.warning("No id in the --exclude files is a candidate's. Are they the game's own ids?")
     if len(eligible) < max(request.design.groups.values()):
-        log.warning("Only %s players are eligible, fewer than asked for.", f"{len(eligible):,}")
+        log.warning(
+            "Only %s eligible, fewer than asked for.",
+            counted(len(eligible), "player is", "players are"),
+        )
     members = night.members(request.design, eligible, others)
     counts = rounds.count_members(members)
     if request.design.holdout and members.height and not (counts["held_out"] and counts["listed"]):

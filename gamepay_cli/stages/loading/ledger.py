@@ -127,7 +127,9 @@ class Ledger:
             is_repeated = any(overlap.repeated for overlap in overlaps.values())
             return is_repeated or not set(old.slices).isdisjoint(new.slices)
         if not new.goes_beyond(old):
-            return not (new.lies_before(old) or self._has_slid(old, new))
+            ends_no_later = new.period[1] <= old.period[1]
+            has_moved_on = ends_no_later and self._last_busy_day(new) > self._last_busy_day(old)
+            return not (has_moved_on or new.lies_before(old) or self._has_slid(old, new))
         # It has grown, rather than moved on, if it still begins with what it began with.
         first = min(filter(None, map(self._shelf.day, old.slices)), default=None)
         return new.period[0] <= old.period[0] and all(
@@ -135,6 +137,12 @@ class Ledger:
             for key in old.slices
             if self._shelf.day(key) == first
         )
+
+    def _last_busy_day(self, version: Version) -> date:
+        """A few rows from a clock that runs ahead do not say how far a file has come."""
+        rows = [(self._shelf.day(key), self._shelf.rows([key])) for key in version.slices]
+        most = max((count for day, count in rows if day), default=0)
+        return max((day for day, count in rows if day and 10 * count >= most), default=date.min)
 
     def _has_slid(self, old: Version, new: Version) -> bool:
         """Whether a file that moved on before has lost its start, on a night with no new rows."""

@@ -17,6 +17,7 @@ from gamepay_cli.readers.mapping import listed
 from gamepay_cli.readers.partitions import Partition
 from gamepay_cli.readers.planning import plan
 from gamepay_cli.readers.source import short_hash
+from gamepay_cli.schemas import TABLES
 from gamepay_cli.stages.loading.spill import Piece, Spilled, SpillTask, check_event_names, spill
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
@@ -163,6 +164,9 @@ def _warn(read: ReadFile) -> None:
             name,
             listed(read.unused),
         )
+    for field in sorted(TABLES[read.file.table].fields.keys() - {*read.mapping, *source.set}):
+        if f"/{field}=" in read.file.address:
+            log.warning("%s has %s only in its path. Add --set %s=VALUE.", name, field, field)
     if source.rate and "amount" in read.mapping and read.slices and not read.currencies:
         log.warning("%s names no currency, so --rate is not used. Add --set currency=CODE.", name)
     if not read.columns and not read.slices and source.format not in ("ga4", "source-log"):

@@ -24,7 +24,7 @@ def summarise(
         "replaced_rows": sum(outcome.replaced for outcome in outcomes),
         "rejected_rows": sum(one.bad_rows for one in read),
         "stray_rows": _stray_rows(tables, warn=bool(read)),
-        "tables": _contents(tables),
+        "tables": tables.contents(),
     }
 
 
@@ -62,16 +62,3 @@ def _stray_rows(tables: Tables, warn: bool) -> int:
             listed([str(day) for day in sorted(rows)], 4),
         )
     return sum(rows.values())
-
-
-def _contents(tables: Tables) -> dict[str, dict[str, Any]]:
-    contents = {}
-    for table in TABLES:
-        if parts := tables.parts(table):
-            days = [part.day for part in parts if part.day]
-            contents[table] = {
-                "rows": sum(part.rows for part in parts),
-                "first_day": min(days, default=None),
-                "last_day": max(days, default=None),
-            }
-    return contents

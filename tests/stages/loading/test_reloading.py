@@ -58,6 +58,7 @@ HISTORIES = {
     "rolling with late rows": ("a1 b1", "c1@8 d2", "a1 b1 c1@8 d2"),
     "rolling, then corrected": ("a1", "b1@8 c2=1", "c2=2", "a1 c2=2"),
     "rolling past an empty night": ("a1", "", "b3", "a1 b3"),
+    "rolling past a fast clock": ("a1 " * 11 + "z4", "b2", "a1 " * 11 + "b2 z4"),
     "rolling backwards": ("a2", "a1", "a1 a2"),
     "rolling with a shared edge": ("a1 b2@0", "b2@0 c2 d3@0", "a1 b2@0 c2 d3@0"),
     "sliding": ("a1 b2=1 c3", "b2=2 c3 d4", "c3 d4 e5", "a1 b2=2 c3 d4 e5"),
