@@ -13,6 +13,8 @@ from gamepay_cli.lanes import LANES, aligned_floats, load, spread, store, where_
 _AHEAD = 32
 _PER_LINE = np.uint64(16)
 """Nodes in a cache line."""
+_SIEVE = np.uint32((1 << 14) - 1)
+"""The low bits of a node's number, by which a table that fits the fastest cache rules it out."""
 
 
 def marked_neighbors(
@@ -90,41 +92,49 @@ def _components(
     (offsets, neighbors, _), (starts, others) = rows, upward
     parents = np.full(len(starts), -1, np.int32)
     present, joined = np.empty(len(starts), np.int32), np.empty(len(starts), np.int32)
+    sieve, last = np.zeros(_SIEVE + 1, np.uint8), np.uint64(len(neighbors) - 1)
     for node in range(start, stop):
         size = 0
         for edge in range(offsets[node], offsets[node + 1]):
+            prefetch(numbers, neighbors[min(edge + np.uint64(2 * _AHEAD), last)])
             number = numbers[neighbors[edge]]
             present[np.uint64(size)] = number
             size += number >= 0
         for place in range(size):
-            parents[present[place]] = present[place]
+            prefetch(starts, present[place])
+            prefetch(parents, present[place])
+        for place in range(size):
+            parents[present[place]], sieve[present[place] & _SIEVE] = present[place], 1
             for edge in range(starts[present[place]], starts[present[place] + 1], _PER_LINE):
                 prefetch(others, edge)
         count = size
         for place in range(size):
             if count > 1:
-                count -= _join(upward, present[place], parents, joined)
+                count -= _join(upward, present[place], sieve, parents, joined)
         counts[node] = count
         for place in range(size):
-            parents[present[place]] = -1
+            parents[present[place]], sieve[present[place] & _SIEVE] = -1, 0
 
 
 @inlined
-def _join(upward: tuple[Array, Array], member: np.int32, parents: Array, joined: Array) -> int:
+def _join(
+    upward: tuple[Array, Array], member: np.int32, sieve: Array, parents: Array, joined: Array
+) -> int:
     """Unite a member with those present that it has edges to. Returns the unions made.
 
-    Most edges lead outside or to the same tree. Passing over them without a branch is what is fast.
+    Most edges lead outside. The sieve passes over them with no branch, and no miss of the cache.
     """
     starts, others = upward
     root, found, unions = _root(parents, member), 0, 0
     for edge in range(starts[member], starts[member + 1]):
-        parent = parents[others[edge]]
-        joined[np.uint64(found)] = parent
-        found += (parent >= 0) & (parent != root)
+        joined[np.uint64(found)] = others[edge]
+        found += sieve[others[edge] & _SIEVE]
     for place in range(found):
-        other = _root(parents, joined[place])
-        parents[other] = root
-        unions += other != root
+        parent = parents[joined[place]]
+        if parent >= 0 and parent != root:
+            other = _root(parents, parent)
+            parents[other] = root
+            unions += other != root
     return unions
 
 

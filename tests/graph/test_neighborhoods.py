@@ -41,6 +41,12 @@ def test_marked_components_agree_with_igraph(graph, share):
     assert marked_components(graph, marked).tolist() == expected
 
 
+def test_nodes_whose_numbers_share_their_low_bits_are_not_taken_for_each_other():
+    twin = 2 + 2**14
+    graph = graph_of([(0, 1), (0, 2), (1, twin), *((twin, leaf) for leaf in (5, 6, 7))], twin + 1)
+    assert marked_components(graph, np.arange(twin + 1) >= 0)[0] == 2
+
+
 @given(graphs(), st.sampled_from([1, 0, 8, 11, 17]))
 def test_tie_means_skip_missing_values(graph, columns):
     random = np.random.default_rng(2)
