@@ -181,7 +181,7 @@ def test_a_short_log_ranks_without_probabilities_and_names_a_horizon(gamepay, lo
 def test_what_is_left_out_is_reported(gamepay, load):
     load(games.lobbies(("a", 0, "u v w"), (None, 0, "u v"), ("b", 1, "v"), ("b", 2, "u w")))
     done = gamepay("mobility", "--task", "follows", "--max-group-size", 2)
-    assert "more than 2 players (3 rows)" in done.message
+    assert "no contacts: 1 of them, with 3 rows" in done.message
     assert "2 rows have no server_id" in done.message
     assert stored("follows")[:, :4].rows() == [("b", "u", "v", 1)]
 

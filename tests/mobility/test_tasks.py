@@ -55,9 +55,11 @@ def test_paths_and_pace_rows_agree_with_the_definitions(seed):
 
     paths = find_paths(found.follows, found.history.visits)
     table = path_table(paths, found).drop("network", "in_largest_network")
-    assert sorted(table.rows()) == sorted(expected_paths)
+    assert sorted(table.drop("path").rows()) == sorted(expected_paths)
     examples = pace_examples(found, paths, games.friends_among(found.history), 10_000, 0)
     assert expected_rows
+    lengths = examples.rows["path"].value_counts().join(table, "path")
+    assert lengths["count"].to_list() == lengths["edges"].to_list()
     assert sorted(examples.rows.drop("path").hstack(examples.features).rows()) == sorted(
         expected_rows
     )
