@@ -44,12 +44,12 @@ def features(edges: Columns, own: Columns, spend: np.ndarray) -> Columns:
 
 
 def _ranks_and_communities(edges: Columns, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Leiden is the faster of igraph's methods. Communities are numbered by falling size."""
+    """Louvain is the faster of igraph's methods here. Communities are numbered by falling size."""
     random.seed(0)
     network = igraph.Graph(size)
     network.add_edges(np.column_stack([edges["first"], edges["second"]]))
     weights = edges["weight"].tolist()
-    labels = np.array(network.community_leiden("modularity", weights).membership)
+    labels = np.array(network.community_multilevel(weights).membership)
     by_size = np.argsort(-np.bincount(labels)).argsort()
     return np.array(network.pagerank(weights=weights)), by_size[labels]
 
