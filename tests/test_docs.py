@@ -15,7 +15,7 @@ from tests.games import stored
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 DASK_FLAGS = {"--host", "--no-dashboard", "--nworkers", "--nthreads", "--memory-limit"}
-BENCHMARK_FLAGS = {"--paper", "--full"}
+BENCHMARK_FLAGS = {"--paper", "--full", "--rows", "--repeats"}
 
 
 def blocks(name, language):
