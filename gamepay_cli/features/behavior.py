@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gamepay_cli.features.rollups import NEVER, PER_NAME, latest_levels
+from gamepay_cli.features.rollups import NEVER, PER_NAME, latest_levels, maxima
 from gamepay_cli.graph.csr import Array, frozen
 from gamepay_cli.graph.numbering import number_ids, positions
 from gamepay_cli.jit import kernel
@@ -38,8 +38,6 @@ def behavior(
     count, cutoff = len(ids), int(midnight(as_of).timestamp()) * 1_000_000
     times = days["last_time"].to_numpy()
     days_ago = (cutoff - 1 - times) // _DAY
-    last_times = np.full(count, NEVER)
-    np.maximum.at(last_times, players, times)
     level, level_time = latest_levels(
         players, count, days["level_time"].to_numpy(), days["level"].to_numpy()
     )
@@ -49,7 +47,7 @@ def behavior(
         "level": level,
         "level_time": level_time,
         "play_time": np.bincount(players, days["duration"].to_numpy(), count).astype(float),
-        "recency": (cutoff - last_times) / _DAY,
+        "recency": (cutoff - maxima(players, count, times, NEVER)) / _DAY,
         **_calendar(players, count, days_ago, window),
         "events": np.bincount(players, events, count).astype(np.int64),
         "recent_events": np.bincount(players, events * _recent(days_ago, window), count).astype(

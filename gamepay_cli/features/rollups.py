@@ -32,13 +32,13 @@ def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict
         (keys % slots).astype(np.int32),
         np.bincount(cells).astype(np.int32),
         _sums(cells, len(keys), values),
-        _maxima(cells, len(keys), values, np.nan),
+        maxima(cells, len(keys), values, np.nan),
     )
     offsets = pa.array(offsets_of(np.bincount(keys // slots, minlength=count)), pa.int32())
     levels = latest_levels(players, count, times[: events.height], events["level"].to_numpy())
     columns = {
         "player_id": ids.to_arrow(),
-        "last_time": _maxima(present, count, times, NEVER),
+        "last_time": maxima(present, count, times, NEVER),
         "duration": _sums(players, count, events["duration"].to_numpy()),
         **dict(zip(("level", "level_time"), levels, strict=True)),
         **{
@@ -55,12 +55,12 @@ def latest_levels(
     """Each group's last known level and its time. Of two at one instant, the higher counts."""
     known = np.flatnonzero(~np.isnan(levels))
     groups, times, levels = groups[known], times[known], levels[known]
-    latest = _maxima(groups, count, times, NEVER)
+    latest = maxima(groups, count, times, NEVER)
     last = times == latest[groups]
-    return _maxima(groups[last], count, levels[last], np.nan), latest
+    return maxima(groups[last], count, levels[last], np.nan), latest
 
 
-def _maxima(groups: NDArray[Any], count: int, values: NDArray[Any], empty: float) -> NDArray[Any]:
+def maxima(groups: NDArray[Any], count: int, values: NDArray[Any], empty: float) -> NDArray[Any]:
     """Each group's greatest value, passing over NaN."""
     result = np.full(count, empty, values.dtype)
     greater = np.fmax if values.dtype.kind == "f" else np.maximum
