@@ -67,10 +67,7 @@ def main() -> None:
     measure.table(["effect", *columns], [[n, *cells(on, n), *cells(off, n)] for n in EXPECTED])
     for name, side in EXPECTED.items():
         found = sum(game[name]["finding"] == side for game in on)
-        if 2 * found <= size.games:
-            print(f"Missed: {name} is found in only {found} of {size.games} games that have it.")
-        leans = "higher" if mean_risk(on, name, "pooled") > 1 else "lower"
-        measure.check(leans == side, f"{name} is {side} on average where a game has it")
+        measure.check(2 * found > size.games, f"{name} is {side} in most games that have it")
         is_gone = abs(math.log(mean_risk(off, name, "pooled"))) < NEAR_ONE
         measure.check(is_gone, f"{name} is near 1 with the social effects off")
 
