@@ -1,6 +1,7 @@
 """The `gamepay` command: finds the subcommand, and turns failures into exit codes."""
 
 import errno
+import gc
 import os
 import sys
 from importlib import import_module
@@ -61,6 +62,8 @@ def main() -> None:
     Finds the free players who will soon make a first purchase, and who follows whom between
     servers, from a game's own logs. No logs at hand? Try `gamepay simulate exports/`.
     """
+    # By default the collector searches the libraries' objects over and over while they load.
+    gc.set_threshold(50_000)
 
 
 for _name in COMMANDS:

@@ -37,7 +37,7 @@ class IdRange:
 
 def write_sorted(storage: Storage, name: str, rows: pa.Table) -> StoredFile:
     """`player_id` must be the first column."""
-    options = {"use_dictionary": False, "write_statistics": ["player_id"]}
+    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": ["player_id"]}
     return storage.write_table(name, rows, row_group_size=ROW_GROUP_SIZE, **options)
 
 

@@ -132,7 +132,7 @@ class Storage:
         import pyarrow.parquet as pq
 
         buffer = io.BytesIO()
-        pq.write_table(table, buffer, compression="snappy", store_schema=False, **options)
+        pq.write_table(table, buffer, **{"compression": "snappy", "store_schema": False, **options})
         return self.write_bytes(name, buffer.getbuffer())
 
     def write_json(self, name: str, content: dict[str, Any]) -> StoredFile:
