@@ -1,6 +1,7 @@
 """Features of a player's place in the graph, with one value for every node."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gamepay_cli.graph.neighborhoods import (
     tie_means,
 )
 from gamepay_cli.graph.pagerank import pagerank
+from gamepay_cli.jit import in_parallel
 
 Columns = dict[str, NDArray[Any]]
 HOP_PREFIXES = ("hop1_", "hop2_", "hop3_")
@@ -24,8 +26,11 @@ _TOP_SHARE = 0.1
 
 def position_features(graph: Graph, method: str, hole_communities: int) -> Columns:
     """Relation, centrality and structural holes (section 3.1)."""
-    degrees, ranks = graph.degrees, pagerank(graph)
-    holes = hole_scores(graph, ranks, communities(graph, method, 0), hole_communities)
+    # The search for communities keeps to one thread, so PageRank runs beside it.
+    jobs = partial(communities, graph, method, 0), partial(pagerank, graph)
+    results: list[NDArray[Any]] = in_parallel(lambda job, _: jobs[job](), len(jobs), len(jobs))
+    degrees, (labels, ranks) = graph.degrees, results
+    holes = hole_scores(graph, ranks, labels, hole_communities)
     return {
         "degree": degrees.astype(np.int32),
         "has_relation": degrees > 0,
@@ -43,7 +48,10 @@ def paying_features(
     spend: NDArray[np.float64],
     strong_tie: int,
 ) -> Columns:
-    """Social influence, strong and weak ties, status and structural diversity (section 3.2)."""
+    """Social influence, strong and weak ties, status and structural diversity (section 3.2).
+
+    Payers are never candidates, so their components are not counted.
+    """
     paying = marked_neighbors(graph, is_payer)
     strong = marked_neighbors(ties, is_payer, strong_tie)
     return {

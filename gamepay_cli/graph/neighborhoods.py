@@ -59,12 +59,12 @@ def _mean(rows: Rows, marked: Array, values: Array, means: Array, start: int, st
 
 
 def marked_components(graph: Graph, marked: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """The count of connected components among each node's marked neighbours.
+    """The count of connected components among each unmarked node's marked neighbours.
 
-    An edge between marked nodes is looked for only from its end of lower degree, so a marked hub
-    does not have its row read once for each of its neighbours.
+    Marked nodes, which would take the longest, get 0. An edge between them is looked for only from
+    its end of lower degree, so a marked hub does not have its row read once for each neighbour.
     """
-    marked, counts = graph.per_node(marked, np.bool_), np.empty(graph.node_count, np.int32)
+    marked, counts = graph.per_node(marked, np.bool_), np.zeros(graph.node_count, np.int32)
     among = subgraph(graph, marked)
     upward = np.zeros(among.node_count + 1, np.uint64), np.empty(among.edge_count + 1, np.uint32)
     _keep_upward(among.rows, among.degrees, upward)
@@ -94,6 +94,8 @@ def _components(
     present, joined = np.empty(len(starts), np.int32), np.empty(len(starts), np.int32)
     sieve, last = np.zeros(_SIEVE + 1, np.uint8), np.uint64(len(neighbors) - 1)
     for node in range(start, stop):
+        if numbers[node] >= 0:
+            continue
         size = 0
         for edge in range(offsets[node], offsets[node + 1]):
             prefetch(numbers, neighbors[min(edge + np.uint64(2 * _AHEAD), last)])

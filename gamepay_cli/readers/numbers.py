@@ -83,6 +83,9 @@ def _from_text(
 
 def _plain(text: pl.Series, conventions: Conventions) -> pl.Series | None:
     """The quick way, for a column in which every value reads as it would in a program."""
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() == text.null_count():
+        return whole.cast(pl.Float64)
     numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
     if numbers.null_count() > text.null_count():
         unread = text.filter(numbers.is_null())

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from gamepay_cli.features.behavior import behavior, commonest_names, with_earlier_levels
 from gamepay_cli.features.rollups import roll_up
@@ -22,7 +23,7 @@ from gamepay_cli.workspace.tables import Part, fingerprint, read_parts
 
 # These bound a task's memory.
 RAW_ROWS_PER_TASK = 6_000_000
-ROLLUP_ROWS_PER_TASK = 1_000_000
+ROLLUP_ROWS_PER_TASK = 750_000
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def active_players(job: Job, settings: Settings, as_of: date) -> pl.DataFrame:
             for number, players in enumerate(ranges)
         ]
         files = job.runner.map(behavior_partition, tasks, "Behaviour")
+        pa.default_memory_pool().release_unused()
         contents = (changes.staging.read_checked(file, "Run the command again.") for file in files)
         return pl.concat([pl.read_parquet(content) for content in contents], rechunk=False)
 

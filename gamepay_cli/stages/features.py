@@ -17,7 +17,6 @@ from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.tables import Tables
 
 if TYPE_CHECKING:
-    from gamepay_cli.features.relations import PlayerGraph
     from gamepay_cli.features.table import Game
 
 
@@ -31,24 +30,29 @@ def ensure(job: Job, settings: Settings, as_of: date) -> chain.Built:
 
 
 def known_at(
-    job: Job, settings: Settings, as_of: date, network: "PlayerGraph", nodes: pl.DataFrame
+    job: Job, settings: Settings, as_of: date, stored_graph: Stored | None = None
 ) -> "Game":
     """Everything that features may be made from. Every read here ends at the cut-off."""
     from gamepay_cli.features.payers import payers_at
     from gamepay_cli.features.relations import friend_graph, guild_memberships
     from gamepay_cli.features.table import Game
     from gamepay_cli.stages.activity import active_players
+    from gamepay_cli.stages.snapshot import read_graph
 
-    tables = job.workspace.tables
+    # Behaviour comes first, so that the graph is not held while that is worked out.
+    tables, active = job.workspace.tables, active_players(job, settings, as_of)
+    if stored_graph:
+        network, nodes = read_graph(stored_graph), stored_graph.frame("nodes")
+    else:
+        built = build_graph.compute(tables, settings, as_of)
+        network, nodes = built.network, built.nodes
     ties = network.graph
     if settings.relation != "coplay":
         coplay = build_graph.compute(tables, replace(settings, relation="coplay"), as_of)
         nodes, ties = coplay.nodes, network.weighed_by(coplay.network)
-    active = (
-        active_players(job, settings, as_of)
-        .join(nodes["player_id", "matches_played"], "player_id", "left", maintain_order="left")
-        .with_columns(pl.col("matches_played").fill_null(0))
-    )
+    played = nodes["player_id", "matches_played"]
+    active = active.join(played, "player_id", "left", maintain_order="left")
+    active = active.with_columns(pl.col("matches_played").fill_null(0))
     players = tables.read("players", end=as_of)
     payers = payers_at(tables.read("payments", end=as_of), players, as_of, settings.window)
     guilds = guild_memberships(tables.read("guilds", end=as_of), as_of)
@@ -68,13 +72,12 @@ def _build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
     from gamepay_cli.features.attributes import changing_columns
     from gamepay_cli.features.groups import GROUPS, in_groups
     from gamepay_cli.features.table import feature_table
-    from gamepay_cli.stages.snapshot import read_graph
 
     workspace = job.workspace
     graph = workspace.stages.require(recipes.graph(workspace, settings, as_of))
     _check_coverage(workspace.tables, settings, as_of)
     with step(f"Features at {as_of}"):
-        game = known_at(job, settings, as_of, read_graph(graph), graph.frame("nodes"))
+        game = known_at(job, settings, as_of, graph)
         table, left_out = feature_table(game, settings)
         for doubt in hidden_payers(workspace.tables, as_of, table["player_id"]):
             log.warning("%s", doubt)

@@ -1,5 +1,6 @@
 """What every stage is handed: the workspace, what the user asked for, and a runner."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -30,7 +31,9 @@ class Job:
             return state.stored, False
         if state.status == "damaged":
             log.warning("%s Rebuilding it now.", state.why.partition(". ")[0] + ".")
-        return build(), True
+        stored = build()
+        gc.collect(1)  # Large arrays may hang on young cycles, and would add to the next stage's.
+        return stored, True
 
 
 @contextmanager

@@ -23,14 +23,19 @@ _EDGES = pa.schema(
     pa.field(name, kind, nullable=False)
     for name, kind in [("node", pa.int32()), ("neighbor", pa.int32()), ("weight", pa.uint16())]
 )
+_PACKING = {
+    "compression": "none",
+    "use_dictionary": False,
+    "column_encoding": dict.fromkeys(["node", "weight"], "DELTA_BINARY_PACKED"),
+    "write_statistics": ["node"],
+}
 _ROWS_PER_GROUP = 1 << 20
 
 
 def edges_file(graph: Graph) -> bytes:
     """The CSR as Parquet rows of node, neighbour and weight, written a piece at a time."""
     buffer, total = io.BytesIO(), len(graph.neighbors)
-    encodings = {"use_dictionary": ["weight"], "column_encoding": {"node": "DELTA_BINARY_PACKED"}}
-    with pq.ParquetWriter(buffer, _EDGES, compression="none", **encodings) as writer:
+    with pq.ParquetWriter(buffer, _EDGES, **_PACKING) as writer:
         for start in range(0, total, _ROWS_PER_GROUP):
             piece = slice(start, min(start + _ROWS_PER_GROUP, total))
             first, last = np.searchsorted(graph.offsets, [start, piece.stop - 1], "right") - 1

@@ -11,7 +11,7 @@ from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.periods import require_labels, shift
 from gamepay_cli.progress import step
 from gamepay_cli.settings import Settings, flag
-from gamepay_cli.stages import build_graph, chain, features, recipes
+from gamepay_cli.stages import chain, features, recipes
 from gamepay_cli.stages.doubts import label_doubts, undated_relations
 from gamepay_cli.stages.job import Job
 from gamepay_cli.workspace.manifests import Stored
@@ -85,9 +85,8 @@ def _earlier_cohort(job: Job, settings: Settings, as_of: date) -> "Cohort":
     needed = (make(job.workspace, settings, as_of) for make in (recipes.graph, recipes.features))
     if all(job.workspace.stages.state(recipe).status == "fresh" for recipe in needed):
         return load_cohort(job, settings, as_of)
-    built = build_graph.compute(job.workspace.tables, settings, as_of)
-    game = features.known_at(job, settings, as_of, built.network, built.nodes)
-    return _cohort(job, settings, as_of, feature_table(game, settings)[0], built.network)
+    game = features.known_at(job, settings, as_of)
+    return _cohort(job, settings, as_of, feature_table(game, settings)[0], game.network)
 
 
 def with_columns(cohort: "Cohort", columns: Sequence[str]) -> "Cohort":

@@ -38,13 +38,13 @@ def test_marked_components_agree_with_igraph(graph, share):
     marked, network = marks(graph, share), as_igraph(graph)
     among = [network.induced_subgraph([u for u in row if marked[u]]) for row in ties(graph)]
     expected = [len(part.connected_components()) for part in among]
-    assert marked_components(graph, marked).tolist() == expected
+    assert marked_components(graph, marked).tolist() == np.where(marked, 0, expected).tolist()
 
 
 def test_nodes_whose_numbers_share_their_low_bits_are_not_taken_for_each_other():
     twin = 2 + 2**14
     graph = graph_of([(0, 1), (0, 2), (1, twin), *((twin, leaf) for leaf in (5, 6, 7))], twin + 1)
-    assert marked_components(graph, np.arange(twin + 1) >= 0)[0] == 2
+    assert marked_components(graph, np.arange(twin + 1) > 0)[0] == 2
 
 
 @given(graphs(), st.sampled_from([1, 0, 8, 11, 17]))
