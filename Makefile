@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Idle BLAS threads spin, and would take time from the other worker.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test lint wheel-test bench bench-paper docs clean
+.PHONY: demo test test-slow lint wheel-test bench bench-paper docs clean
 
 demo: .venv/.product  ## Rank the made-up sample game, and write its report
 	$(BIN)/gamepay run sample_data -w demo
@@ -13,7 +15,10 @@ demo: .venv/.product  ## Rank the made-up sample game, and write its report
 	$(BIN)/gamepay report -w demo
 
 test: .venv/.dev  ## Set GAMEPAY_REAL_DATA to check the public data sets too
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.dev  ## The manual's commands, a month of nights, killed runs and the like
+	$(PYTEST) -m slow
 
 lint: .venv/.dev  ## Style, types and import layers
 	$(BIN)/ruff check .

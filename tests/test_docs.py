@@ -22,6 +22,7 @@ def blocks(name, language):
     return re.findall(f"^```{language}\n(.*?)^```", PAGES[name].read_text(), re.S | re.M)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "sh")])
 def test_a_pages_commands_run_in_order(name, gamepay, sample_data, request, monkeypatch):
     monkeypatch.setattr("gamepay_cli.mobility.classify.TREES", 4)
@@ -37,6 +38,7 @@ def test_a_pages_commands_run_in_order(name, gamepay, sample_data, request, monk
             subprocess.run(line, shell=True, check=True)
 
 
+@pytest.mark.slow
 def test_the_python_page_runs_and_names_the_whole_api(sample_workspace, sample_data):
     Path("sample_data").symlink_to(sample_data)
     sample_workspace.rename("study")

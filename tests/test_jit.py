@@ -72,6 +72,7 @@ def test_a_full_disk_does_not_bring_old_code_back(run_anew, monkeypatch):
     assert run_anew(10) == (210, False)
 
 
+@pytest.mark.slow
 def test_a_read_only_install_with_no_home_keeps_kernels_in_a_private_folder(tmp_path):
     install, temporary = tmp_path / "install", tmp_path / "tmp"
     caches = shutil.ignore_patterns("__pycache__")

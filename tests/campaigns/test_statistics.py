@@ -86,6 +86,7 @@ def test_the_split_is_tested_against_the_plan():
     assert split_p_value(counts, np.ones(3)) == pytest.approx(stats.chisquare(counts).pvalue)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_about_one_readout_in_twenty_is_wrong(design):
     rates = error_rates(design, campaigns=200, players=2000)

@@ -60,6 +60,7 @@ def test_stale_and_damaged_parts_are_marked(gamepay, sample_workspace):
     assert "svg" not in page.tags
 
 
+@pytest.mark.slow
 def test_names_from_the_data_stay_text_and_no_player_is_named(gamepay):
     tables = simulate_tables(GameConfig(players=1200, days=56, servers=4))
     servers = {f"server-{number}": name for number, name in enumerate(NAMES, 1)}

@@ -72,6 +72,7 @@ def test_one_large_file_is_split_and_no_row_passes_through_the_client(gamepay, c
     assert sum(len(data) for _, data in traffic) < Path("events.csv").stat().st_size / 500
 
 
+@pytest.mark.slow
 def test_inputs_and_workspace_in_s3(gamepay, cluster, game, bucket):
     fs, exports = filesystem_of(f"{bucket}/exports")
     for file in (game / "exports").glob("*.csv"):
@@ -119,6 +120,7 @@ def test_an_unreachable_or_misspelt_scheduler(gamepay, monkeypatch):
     assert not Path(PLACE).exists()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_empty_then_mismatched_then_deserted_then_gone(
     gamepay, tmp_path, monkeypatch
 ):

@@ -90,6 +90,7 @@ def test_later_rows_change_neither_the_model_nor_the_backtest_scores(gamepay, tm
     assert_same([stored("scores", JUDGED, "w-all")], [stored("scores", JUDGED, "w-cut")])
 
 
+@pytest.mark.slow
 def test_one_thread_and_two_give_identical_scores(gamepay_process, tmp_path):
     exports = written(small_game(), tmp_path / "exports")
     for threads in (1, 2):

@@ -39,6 +39,7 @@ def aucs(result):
     return {score["model"]: score["auc"] for score in result["scores"]}
 
 
+@pytest.mark.slow
 def test_lstm_learns_a_sequence_rule_that_the_forest_cannot():
     pytest.importorskip("equinox")
     examples = planted(lambda x: np.roll(x[:, 0], 1) > 0, length=8)
@@ -47,6 +48,7 @@ def test_lstm_learns_a_sequence_rule_that_the_forest_cannot():
     assert scores["forest"] == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_lstm_has_the_papers_layers_and_forgets_between_paths():
     jax = pytest.importorskip("jax")
     from gamepay_cli.mobility.lstm import PaceLstm

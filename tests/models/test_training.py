@@ -86,6 +86,7 @@ def test_a_strength_above_one_is_refused():
         fit_model([cohort(0, smooth)], Settings(consistency=3, propagation_rate=0.5))
 
 
+@pytest.mark.slow
 def test_with_few_payers_auto_nearly_always_keeps_to_the_rule_that_explains_them():
     cohorts = (cohort(seed, lambda x, y, recency: -4.5 - recency) for seed in range(5))
     accounts = [fit_model([known], Settings())[1] for known in cohorts]

@@ -162,6 +162,7 @@ def test_a_mistyped_name_gets_a_hint(campaign, gamepay):
     assert "Did you mean spring?" in gamepay("campaign", "readout", "sprnig", code=3).message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("counts", "read_rates", "click_rates"),
     [

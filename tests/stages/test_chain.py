@@ -203,6 +203,7 @@ def test_auto_pools_an_earlier_cutoff_where_payers_are_few(gamepay, small_worksp
     assert not gamepay("train", "--as-of", TRAINED, "--json").json["built"]
 
 
+@pytest.mark.slow
 def test_the_papers_tables(gamepay, small_workspace):
     result = gamepay("evaluate", "--compare", "--ablate", "--json").json
     methods = {row["method"]: row for row in result["comparison"]["methods"]}

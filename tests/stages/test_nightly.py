@@ -41,6 +41,7 @@ def shell(command):
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_thirty_nights_never_list_a_payer_an_excluded_or_a_resting_player(gamepay, monkeypatch):
     Path("gamepay.toml").write_text(QUICK)
     rules = ("--exclude", "opt-outs.csv", "--where", "age >= 18", "--cooldown", COOLDOWN)
@@ -85,6 +86,7 @@ def game_up_to_yesterday(gamepay):
     Path("opt-outs.csv").write_text("player_id\n")
 
 
+@pytest.mark.slow
 def test_the_makefile_then_does_nothing_and_cron_gives_the_same_list(game_up_to_yesterday):
     Path("Makefile").write_text(block("make"))
     shell("make")

@@ -75,6 +75,7 @@ def check_survived(night):
     assert contents(PLACE) == night.result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "share"),
     [("ingest", share) for share in (0.1, 0.4, 0.6, 0.75, 0.9)]
@@ -88,6 +89,7 @@ def test_killed(gamepay, built_once, command, share):
     check_survived(night)
 
 
+@pytest.mark.slow
 def test_out_of_disk_again_and_again(gamepay, built_once):
     night, before = night_of("run", built_once), contents(PLACE)
     for number in range(20, night.changes, 23):

@@ -32,6 +32,7 @@ def short_lease(monkeypatch):
     monkeypatch.setattr(lease, "TERM_SECONDS", 0.5)
 
 
+@pytest.mark.slow
 def test_a_commit_cut_off_midway_is_whole_or_absent(bucket, monkeypatch):
     request, made = s3._S3._call_s3, []
     for allowed in (1, 4, 5, 6, 7, 9, 11, 13, 15):

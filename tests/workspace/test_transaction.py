@@ -74,6 +74,7 @@ def kill_everywhere(base):
             is_killed(second, recover, shutil.copytree(folder, f"{folder}-{second}"))
 
 
+@pytest.mark.slow
 def test_killed_at_every_change_and_again_while_recovering(tmp_path):
     script = f"from {__name__} import kill_everywhere; kill_everywhere({str(tmp_path)!r})"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
