@@ -11,7 +11,7 @@ if [ "$1" = wheel ]; then
     "$python" -m pip wheel --quiet --no-deps --wheel-dir "$scratch" .
     address=file://$(ls "$scratch"/gamepay-*.whl)
 else
-    address=git+file://$checkout
+    address=git+file://localhost$checkout
 fi
 "$python" -m venv "$scratch/environment"
 "$scratch/environment/bin/pip" install --quiet --disable-pip-version-check \

@@ -12,7 +12,7 @@ _WEIGHT = campaign_options.Fraction(0, 1e12, min_open=True)
 
 @click.command(short_help="Take test groups that were assigned elsewhere.")
 @click.argument("name")
-@click.argument("file")
+@click.argument("file", shell_complete=options.file_names)
 @options.option("--as-of", type=options.Day(), help="The start, for rows that have no time.")
 @options.option(
     "--horizon",

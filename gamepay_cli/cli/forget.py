@@ -16,7 +16,13 @@ _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx",
 
 @click.command(short_help="Erase players, and keep them out of later loads.")
 @click.argument("players", nargs=-1)
-@click.option("--file", multiple=True, metavar="FILE", help="A list of ids; repeatable.")
+@click.option(
+    "--file",
+    multiple=True,
+    metavar="FILE",
+    shell_complete=options.file_names,
+    help="A list of ids; repeatable.",
+)
 @file_columns
 @options.wait
 @options.threads

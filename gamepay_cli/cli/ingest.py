@@ -25,7 +25,7 @@ _COUNTS = {
 
 
 @click.command(short_help="Load exports into clean tables.")
-@click.argument("paths", nargs=-1)
+@click.argument("paths", nargs=-1, shell_complete=options.file_names)
 @source_options
 @options.option("--dry-run", is_flag=True, help="Read and check the files, but store nothing.")
 @options.writer

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from gamepay_cli.cli.terminal import Terminal
 from gamepay_cli.settings import DEFAULT_WORKSPACE, Settings, flag, names_taken_by, names_up_to
@@ -17,9 +18,16 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _THREAD_VARIABLES = ("POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 
 
+def file_names(_context: click.Context, _parameter: Any, typed: str) -> list[CompletionItem]:
+    """Has the shell complete a path. `click.Path` would, but splits variables at `s3:`."""
+    return [CompletionItem(typed, type="file")]
+
+
 def option(*names: str, **details: Any) -> Decorator:
     """A click option that can also be set by its GAMEPAY_* variable. Name the long flag first."""
     variable = "GAMEPAY_" + names[0].lstrip("-").partition("/")[0].replace("-", "_").upper()
+    if details.get("metavar") in ("FILE", "DIR") or details.get("type") is Path:
+        details["shell_complete"] = file_names
     return click.option(*names, envvar=variable, **details)
 
 

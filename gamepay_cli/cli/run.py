@@ -11,7 +11,7 @@ from gamepay_cli.settings import as_flags
 
 
 @click.command(short_help="Load, backtest and score, skipping what is fresh.")
-@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...", shell_complete=options.file_names)
 @options.as_of
 @options.option(
     "--retrain-days",

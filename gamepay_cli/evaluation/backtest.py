@@ -62,6 +62,8 @@ def _verdict(labels: Labels, gains: Mapping[str, Estimate]) -> dict[str, Any]:
         verdict, text = "beats_rules", f"The model clearly beats {rule} ({size})."
     elif gain.interval[1] < 0:
         verdict, text = "loses_to_rules", f"The model loses to {rule} ({size}). Use the rule."
+    elif not any(gain.interval):
+        verdict, text = "unclear", f"The model ranks the new payers just as {rule}, does."
     else:
         verdict, text = "unclear", f"The model does not clearly beat {rule} ({size})."
     return {"verdict": verdict, "verdict_text": text, "best_rule": best}

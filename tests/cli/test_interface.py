@@ -43,6 +43,18 @@ def test_shell_completion(gamepay, words, offered):
     assert gamepay(env=asked | {"COMP_CWORD": str(words.count(" "))}).out == f"plain,{offered}\n"
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("run", "ingest a.csv", "status -w", "scores -o", "report -o", "forget --file"),
+        *("mobility --graphml", "campaign import a", "campaign select a -o", "simulate"),
+    ],
+)
+def test_paths_are_left_to_the_shell_to_complete(gamepay, words):
+    asked = {"_GAMEPAY_COMPLETE": "bash_complete", "COMP_WORDS": f"gamepay {words} ex"}
+    assert gamepay(env=asked | {"COMP_CWORD": str(words.count(" ") + 2)}).out == "file,ex\n"
+
+
 def test_a_flag_beats_a_variable_which_beats_the_file(gamepay, tiny_game):
     gamepay("ingest", tiny_game / "input")
 
