@@ -233,6 +233,8 @@ def test_combat_elite_as_saved_gives_its_known_counts(gamepay, real_data):
     assert (backtest["candidates"], backtest["new_payers"]) == (13_163, 55)
     assert backtest["methods"]["most_recent"]["auc"] == pytest.approx(0.763, abs=0.0005)
     assert backtest["auc"] > 0.763 - 0.02
+    is_the_rule = backtest["auc"] == backtest["methods"]["most_recent"]["auc"]
+    assert ("just as the best simple rule" in backtest["verdict_text"]) == is_the_rule
     assert len(gamepay("scores", "--format", "jsonl").out.splitlines()) == 9_627
     assert (
         api.load_scores()["player_id"][0]
