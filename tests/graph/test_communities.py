@@ -1,3 +1,4 @@
+import random
 from itertools import combinations
 
 import numpy as np
@@ -43,7 +44,10 @@ def test_the_seed_decides(method):
 @pytest.mark.parametrize("cluster_size", [20, 200])
 def test_louvain_is_as_good_as_igraphs(cluster_size):
     graph = clustered(4000, cluster_size)
-    expected = as_igraph(graph).community_multilevel("weight").modularity
+    random.seed(0)  # igraph draws from it, and its modularity varies from run to run.
+    expected = np.mean(
+        [as_igraph(graph).community_multilevel("weight").modularity for _ in range(9)]
+    )
     assert modularity(graph, communities(graph, "louvain", 0)) > expected - 0.01
 
 
