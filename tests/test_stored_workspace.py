@@ -41,6 +41,14 @@ def test_its_model_scores_rebuilt_features_as_it_did(gamepay):
     assert gamepay("scores", "--top", 1, "--reasons", "--json").json["scores"][0]["reasons"]
 
 
+def test_its_rollups_go_together_with_new_ones(gamepay):
+    before = stored("features", TODAY)
+    shutil.rmtree("gamepay-workspace/rollups/2025-03-01")
+    gamepay("features", "--as-of", TODAY, "--force")
+    columns = ["player_id", "level", "login_days", "events", "play_time"]
+    assert stored("features", TODAY)[columns].equals(before[columns])
+
+
 def test_its_campaign_reads_out_and_its_contacts_still_rest(gamepay):
     members = pl.read_parquet("gamepay-workspace/campaigns/spring/*/members.parquet")
     assert gamepay("campaign", "readout", "spring", "--json").json["players"] == members.height

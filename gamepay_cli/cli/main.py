@@ -13,6 +13,7 @@ from gamepay_cli import __version__
 from gamepay_cli.cli.config import flag_defaults
 from gamepay_cli.cli.terminal import WIDTH, wrapped
 from gamepay_cli.errors import GamepayError
+from gamepay_cli.memory import share_one_heap
 
 # In the order that help lists them. Each is `command` in the module of the same name.
 COMMANDS = (
@@ -64,6 +65,7 @@ def main() -> None:
     """
     # By default the collector searches the libraries' objects over and over while they load.
     gc.set_threshold(50_000)
+    share_one_heap()
 
 
 for _name in COMMANDS:

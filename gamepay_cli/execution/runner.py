@@ -26,7 +26,7 @@ class Runner:
 
     executor: Executor
     slots: int
-    """How many tasks are under way at once."""
+    """How many tasks are handed over ahead of the one whose result is awaited."""
     on_every_worker: Callable[[Callable[[], Any]], dict[str, Any]] | None = None
     """On a cluster, calls a picklable function on each worker and gives the results by address."""
 
@@ -62,7 +62,8 @@ def running(scheduler: str | None = None) -> Iterator[Runner]:
     if not scheduler:
         threads = min(pl.thread_pool_size(), 4)
         with ThreadPoolExecutor(threads) as pool:
-            yield Runner(pool, threads)
+            # A queued task holds no rows, and keeps a thread busy while an earlier one is slow.
+            yield Runner(pool, 8 * threads)
         return
     try:
         from gamepay_cli.execution.cluster import connected

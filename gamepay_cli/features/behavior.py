@@ -33,7 +33,8 @@ def behavior(
     rollups: Sequence[Rollup], names: Sequence[str], as_of: date, window: int
 ) -> pl.DataFrame:
     """One row per player, sorted by id. `rollups` holds the window's days in rising order."""
-    days = pa.concat_tables(table.drop_columns(list(PER_NAME)) for table, _ in rollups)
+    tables = [table.drop_columns(list(PER_NAME)) for table, _ in rollups]
+    days = pa.concat_tables(tables, promote_options="default")  # Some may be marked nullable.
     ids, players = number_ids(pl.Series(days["player_id"]))
     count, cutoff = len(ids), int(midnight(as_of).timestamp()) * 1_000_000
     times = days["last_time"].to_numpy()

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gamepay_cli.graph.build import from_edges, from_groups, subgraph
+from gamepay_cli.graph.build import from_edges, from_groups, group_counts, subgraph
 from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.numbering import Numbering, in_order, number_ids, positions
 from gamepay_cli.periods import midnight
@@ -50,12 +50,7 @@ class Memberships:
     groups: NDArray[np.int32]
 
     def groups_per_player(self) -> NDArray[np.int32]:
-        keys = (self.nodes.astype(np.int64) << 32) | self.groups
-        keys.sort()
-        is_first = np.ones(len(keys), np.bool_)
-        is_first[1:] = keys[1:] != keys[:-1]
-        keys >>= 32
-        return np.bincount(keys[is_first], minlength=len(self.players)).astype(np.int32)
+        return group_counts(self.nodes, self.groups, len(self.players))
 
     def graph(self, max_group_size: int) -> tuple[PlayerGraph, dict[str, Any]]:
         """The graph of shared groups, and what the size limit left out of it."""

@@ -7,8 +7,10 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gamepay_cli.graph.csr import offsets_of
+from gamepay_cli.graph.buckets import buckets
+from gamepay_cli.graph.csr import Array, frozen, offsets_of
 from gamepay_cli.graph.numbering import number_ids
+from gamepay_cli.jit import kernel
 
 UNNAMED = "unnamed"
 NEVER = np.iinfo(np.int64).min
@@ -26,7 +28,7 @@ def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict
     names, name_codes = number_ids(events["event"].fill_null(UNNAMED))
     count, times = len(ids), seen["time"].to_physical().to_numpy()
     players, slots = present[: events.height], max(1, len(names))
-    keys, cells = np.unique(players.astype(np.int64) * slots + name_codes, return_inverse=True)
+    keys, cells = _cells(players, count, name_codes, slots)
     values = events["value"].to_numpy()
     per_name = (
         (keys % slots).astype(np.int32),
@@ -49,15 +51,43 @@ def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict
     return pa.table(columns), dict(zip(names, np.bincount(name_codes).tolist(), strict=True))
 
 
+def _cells(
+    players: NDArray[np.int32], count: int, names: NDArray[np.int32], slots: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct values of `player * slots + name` in order, and each row's position in them."""
+    by_name = buckets(names, np.arange(len(names), dtype=np.uint32), slots)[1]
+    order = buckets(players.take(by_name), by_name, count)[1]
+    keys, cells = np.empty(len(order) + 1, np.int64), np.empty(len(order), np.int64)
+    return keys[: _number_runs(players.astype(np.int64) * slots + names, order, keys, cells)], cells
+
+
+@kernel
+def _number_runs(values: Array, order: Array, distinct: Array, codes: Array) -> int:
+    count, previous = 0, -1
+    for row in order:
+        distinct[count] = values[row]
+        count += values[row] != previous
+        codes[row], previous = count - 1, values[row]
+    return count
+
+
 def latest_levels(
     groups: NDArray[Any], count: int, times: NDArray[np.int64], levels: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Each group's last known level and its time. Of two at one instant, the higher counts."""
-    known = np.flatnonzero(~np.isnan(levels))
-    groups, times, levels = groups[known], times[known], levels[known]
-    latest = maxima(groups, count, times, NEVER)
-    last = times == latest[groups]
-    return maxima(groups[last], count, levels[last], np.nan), latest
+    latest = np.full(count, np.nan), np.full(count, NEVER)
+    _keep_latest(frozen(groups, np.int32), frozen(times, np.int64), frozen(levels, float), latest)
+    return latest
+
+
+@kernel
+def _keep_latest(groups: Array, times: Array, levels: Array, latest: tuple[Array, Array]) -> None:
+    kept, kept_at = latest
+    for row, group in enumerate(groups):
+        time, level = times[row], levels[row]
+        is_later = time > kept_at[group] or (time == kept_at[group] and level > kept[group])
+        if is_later and not np.isnan(level):
+            kept[group], kept_at[group] = level, time
 
 
 def maxima(groups: NDArray[Any], count: int, values: NDArray[Any], empty: float) -> NDArray[Any]:

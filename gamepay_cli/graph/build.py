@@ -14,6 +14,9 @@ from gamepay_cli.jit import in_parallel, kernel, prefetch
 _BLOCK = 1 << 16
 """Pairs counted at a time: few enough to sort inside the cache, and to number rows in 16 bits."""
 _AHEAD = 8
+_DIGIT = 10
+"""Bits of a node's number that one pass sorts by."""
+_NEIGHBOR = (1 << 31) - 1
 
 _Lists = tuple[Array, Array]
 
@@ -45,6 +48,24 @@ def from_groups(nodes: Array, groups: Array, node_count: int, max_group_size: in
     large = sizes[sizes > max_group_size]
     pairs = int((large * (large - 1) // 2).sum())
     return Membership(graph, int(np.count_nonzero(sizes)), len(large), int(large.sum()), pairs)
+
+
+def group_counts(nodes: Array, groups: Array, node_count: int) -> NDArray[np.int32]:
+    """How many distinct groups each node is in, whatever their size."""
+    check_range(nodes, node_count)
+    counts = np.zeros(node_count, np.int32)
+    _count_groups(buckets(groups, nodes, int(groups.max(initial=-1)) + 1), counts)
+    return counts
+
+
+@kernel
+def _count_groups(groups: _Lists, counts: Array) -> None:
+    starts, members = groups
+    last_group = np.full(len(counts), -1, np.int32)
+    for group in range(len(starts) - 1):
+        for place in range(starts[group], starts[group + 1]):
+            counts[members[place]] += last_group[members[place]] != group
+            last_group[members[place]] = group
 
 
 @kernel
@@ -85,10 +106,9 @@ def _shared_groups(groups_of: _Lists, members_of: _Lists, reach: Array) -> Graph
         for start, stop in pairwise(cuts[first : last + 1]):
             ties = np.empty(work[stop] - work[start], np.int64)
             ties = ties[: _count_ties(groups_of, members_of, start, stop, shared, ties, degrees)]
-            ties.sort()
-            weights.append(ties.astype(np.uint16))
-            ties >>= 16
-            neighbors.append(ties.astype(np.int32) & 0x7FFFFFFF)
+            block = _in_rows(ties, offsets_of(degrees[start:stop]), node_count)
+            neighbors.append(block[0])
+            weights.append(block[1])
         return np.concatenate(neighbors), np.concatenate(weights)
 
     parts = in_parallel(count, len(cuts) - 1, min(32, len(cuts) // 8 + 1))
@@ -136,6 +156,30 @@ def _count_ties(
             shared[other] = 0
         shared[node], degrees[node] = 0, count - first
     return count
+
+
+@kernel
+def _in_rows(ties: Array, cursors: Array, node_count: int) -> _Lists:
+    """Unpack ties into sorted rows that start at `cursors`, by a radix sort of their neighbours."""
+    spare, mask, shift = np.empty_like(ties), (1 << _DIGIT) - 1, 0
+    while (node_count - 1) >> shift:
+        places = np.zeros(mask + 2, np.uint32)
+        for tie in ties:
+            places[np.uint64(((tie >> 16 & _NEIGHBOR) >> shift & mask) + 1)] += np.uint32(1)
+        for digit in range(mask):
+            places[digit + 1] += places[digit]
+        for tie in ties:
+            own = np.uint64((tie >> 16 & _NEIGHBOR) >> shift & mask)
+            spare[places[own]] = tie
+            places[own] += np.uint32(1)
+        ties, spare, shift = spare, ties, shift + _DIGIT
+    neighbors, weights = np.empty(len(ties), np.int32), np.empty(len(ties), np.uint16)
+    for tie in ties:
+        row = np.uint64(tie >> 47)
+        place = np.uint64(cursors[row])
+        neighbors[place], weights[place] = tie >> 16 & _NEIGHBOR, tie & MAX_WEIGHT
+        cursors[row] += 1
+    return neighbors, weights
 
 
 def from_edges(first: Array, second: Array, node_count: int, weights: Array | None = None) -> Graph:

@@ -13,6 +13,8 @@ from gamepay_cli.jit import in_parallel, kernel, prefetch
 
 Codes = NDArray[np.int32]
 _AHEAD = 24
+_ROWS_PER_CALL = 1 << 18
+"""Enough to outweigh the cost of calling polars, and few enough to copy."""
 
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, Codes]:
@@ -31,7 +33,7 @@ def in_order(distinct: pl.DataFrame, codes: Codes) -> tuple[pl.Series, Codes]:
     def renumber(start: int, stop: int) -> None:
         codes[start:stop] = places.take(codes[start:stop])
 
-    in_parallel(renumber, len(codes))
+    in_parallel(renumber, len(codes), _calls(len(codes)))
     return ids.gather(order), codes
 
 
@@ -84,7 +86,7 @@ def _hashes(frame: pl.DataFrame) -> pl.Series:
     def fill(start: int, stop: int) -> None:
         hashes[start:stop] = frame[start:stop].hash_rows().to_numpy()
 
-    in_parallel(fill, frame.height)
+    in_parallel(fill, frame.height, _calls(frame.height))
     return pl.Series(hashes)
 
 
@@ -102,7 +104,12 @@ def _number_by_hash(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes] | None:
     def is_exact(start: int, stop: int) -> bool:
         return distinct[codes[start:stop].view(np.uint32)].equals(frame[start:stop])
 
-    return (distinct, codes) if all(in_parallel(is_exact, frame.height)) else None
+    checks = in_parallel(is_exact, frame.height, _calls(frame.height))
+    return (distinct, codes) if all(checks) else None
+
+
+def _calls(rows: int) -> int:
+    return 1 + rows // _ROWS_PER_CALL
 
 
 def _number_by_join(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:

@@ -6,7 +6,7 @@ import polars as pl
 
 from gamepay_cli.readers.batch import Cells
 from gamepay_cli.readers.conventions import Conventions
-from gamepay_cli.readers.texts import NO_VALUE, SHEET_ERRORS, any_holds, as_name, as_text
+from gamepay_cli.readers.texts import NO_VALUE, SHEET_ERRORS, as_name, as_text, joined
 
 CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3})"
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -92,7 +92,7 @@ def _plain(text: pl.Series, conventions: Conventions) -> pl.Series | None:
         if not unread.is_in(["", *NO_VALUE]).all():
             return None
     mark = conventions.settled.get("decimal")
-    if mark != "point" and not any_holds(text, "[.]"):
+    if mark != "point" and b"." not in joined(text):
         return numbers
     if mark is None:
         sample = text.drop_nulls().head(_PROOF_ROWS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from gamepay_cli.readers.batch import Cells
@@ -24,8 +25,6 @@ _TRUE = ["true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"]
 _FALSE = ["false", "f", "no", "n", "0", "0.0", "falsch", "faux"]
 _USUAL_FLAGS = ("true", "false"), ("1", "0"), ("True", "False"), ("TRUE", "FALSE")
 _FLOAT = r"^-?[0-9]+(?:[.,]0+|(?:[.,][0-9]+)?[eE]\+[0-9]+|[.,][0-9]+[eE][0-9]+)$"
-_IN_ODD_IDS = r"[#.,+[^!-~]]"
-"""Ids with none of these need no trimming, and are neither floats nor a spreadsheet's errors."""
 _UUID = "^(.{8})(.{4})(.{4})(.{4})(.{12})$"
 _ROUNDED = (
     "is an id that was saved as a floating-point number and has lost digits. "
@@ -46,13 +45,23 @@ def as_text(values: pl.Series, nulls: Sequence[str] = ()) -> pl.Series:
     return _without(values.cast(pl.String).str.strip_chars(), nulls)
 
 
-def any_holds(text: pl.Series, characters: str) -> bool:
-    """Whether any value holds one of a class of characters. One search of all is the quickest."""
-    return bool(text.str.join("").str.contains(characters).any())
+def joined(text: pl.Series) -> bytes:
+    """All values end to end. One search of these is quicker than a search of each value."""
+    return bytes(text.str.join("").cast(pl.Binary).item())
+
+
+def _is_plain(text: pl.Series, marks: bytes = b"") -> bool:
+    """Whether all values are of printable ASCII, with no space and none of the marks."""
+    data = joined(text)
+    codes = np.frombuffer(data, np.uint8)
+    least, most = codes.min(initial=ord("!")), codes.max(initial=ord("~"))
+    return (chr(least), chr(most)) == ("!", "~") and not any(mark in data for mark in marks)
 
 
 def as_name(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
     """Text in which an accented letter is always one character, which macOS would make two."""
+    if values.dtype == pl.String and _is_plain(values):
+        return _without(values, nulls)
     text = as_text(values, nulls)
     is_ascii = text.str.len_bytes().sum() == text.str.len_chars().sum()
     return text if is_ascii else text.str.normalize("NFC")
@@ -60,7 +69,8 @@ def as_name(values: pl.Series, nulls: Sequence[str]) -> pl.Series:
 
 def parse_ids(cells: Cells, nulls: Sequence[str]) -> pl.Series:
     """Text as it stands, except that a whole number saved as a float is spelled as digits."""
-    if cells.values.dtype == pl.String and not any_holds(cells.values, _IN_ODD_IDS):
+    # Plain ids without these marks are neither floats nor a spreadsheet's errors.
+    if cells.values.dtype == pl.String and _is_plain(cells.values, b"#.,+"):
         return _without(cells.values, nulls)
     text = as_text(cells.values, nulls)
     if cells.values.dtype.is_integer():

@@ -7,10 +7,10 @@ from itertools import groupby
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from gamepay_cli.features.behavior import behavior, commonest_names, with_earlier_levels
 from gamepay_cli.features.rollups import roll_up
+from gamepay_cli.memory import release_memory
 from gamepay_cli.periods import shift
 from gamepay_cli.schemas import TAKES_PART
 from gamepay_cli.settings import Settings
@@ -69,7 +69,7 @@ def active_players(job: Job, settings: Settings, as_of: date) -> pl.DataFrame:
             for number, players in enumerate(ranges)
         ]
         files = job.runner.map(behavior_partition, tasks, "Behaviour")
-        pa.default_memory_pool().release_unused()
+        release_memory()
         contents = (changes.staging.read_checked(file, "Run the command again.") for file in files)
         return pl.concat([pl.read_parquet(content) for content in contents], rechunk=False)
 

@@ -1,6 +1,5 @@
 """What every stage is handed: the workspace, what the user asked for, and a runner."""
 
-import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import Any
 
 from gamepay_cli.errors import UsageError
 from gamepay_cli.execution.runner import Runner, running
+from gamepay_cli.memory import release_memory
 from gamepay_cli.progress import log
 from gamepay_cli.workspace.manifests import Recipe, Stored
 from gamepay_cli.workspace.workspace import Workspace, opened
@@ -32,7 +32,7 @@ class Job:
         if state.status == "damaged":
             log.warning("%s Rebuilding it now.", state.why.partition(". ")[0] + ".")
         stored = build()
-        gc.collect(1)  # Large arrays may hang on young cycles, and would add to the next stage's.
+        release_memory()
         return stored, True
 
 

@@ -21,7 +21,7 @@ class IdRange:
 
     def read(self, storage: Storage, name: str, columns: list[str] | None = None) -> pa.Table:
         with storage.open(name) as handle:
-            file = pq.ParquetFile(handle)
+            file = pq.ParquetFile(handle, pre_buffer=True)
             groups = [
                 group
                 for group, (least, most) in enumerate(_bounds(file))
@@ -36,9 +36,15 @@ class IdRange:
 
 
 def write_sorted(storage: Storage, name: str, rows: pa.Table) -> StoredFile:
-    """`player_id` must be the first column."""
+    """`player_id` must be the first column. No value may be null, which makes reading quicker."""
+    rows = rows.cast(pa.schema(map(_never_null, rows.schema)))
     options = {"compression": "lz4", "use_dictionary": False, "write_statistics": ["player_id"]}
     return storage.write_table(name, rows, row_group_size=ROW_GROUP_SIZE, **options)
+
+
+def _never_null(field: pa.Field) -> pa.Field:
+    kind = pa.list_(_never_null(field.type.value_field)) if pa.types.is_list(field.type) else None
+    return pa.field(field.name, kind or field.type, nullable=False)
 
 
 def split(storage: Storage, name: str, count: int) -> list[IdRange]:

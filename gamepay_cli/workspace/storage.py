@@ -129,11 +129,13 @@ class Storage:
 
     def write_table(self, name: str, table: "pa.Table", **options: Any) -> StoredFile:
         """Write Parquet by pyarrow, which is quicker where it is told each column's encoding."""
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
-        buffer = io.BytesIO()
+        # Each write to a Python buffer would wait for the interpreter's lock.
+        buffer = pa.BufferOutputStream()
         pq.write_table(table, buffer, **{"compression": "snappy", "store_schema": False, **options})
-        return self.write_bytes(name, buffer.getbuffer())
+        return self.write_bytes(name, memoryview(buffer.getvalue()))
 
     def write_json(self, name: str, content: dict[str, Any]) -> StoredFile:
         """Write a manifest, with the format version and a checksum, through to the disk."""

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gamepay_cli.graph.build import from_edges, from_groups, subgraph
+from gamepay_cli.graph.build import from_edges, from_groups, group_counts, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT
 from tests.graph.generated import graph_of, graphs, ties
 
@@ -36,6 +36,15 @@ def test_groups_agree_with_counting_pairs(rows, limit):
     assert built.group_count == len(members)
     assert (built.large_groups, built.large_group_members) == (len(large), sum(large))
     assert built.large_group_pairs == sum(size * (size - 1) // 2 for size in large)
+    joined = Counter(node for node, _ in set(rows))
+    assert group_counts(*np.array(rows).T, 13).tolist() == [joined[node] for node in range(13)]
+
+
+@pytest.mark.parametrize("size", [2, 1024, 1025, 2**20, 2**20 + 1, 3_000_000])
+def test_rows_are_sorted_however_many_digits_their_numbers_have(size):
+    nodes = np.unique([0, size - 1, *np.random.default_rng(0).integers(0, size, 30)])
+    graph = from_groups(nodes[::-1], np.zeros_like(nodes), size, 40).graph
+    assert entries(graph) == [(*pair, 1) for pair in permutations(nodes, 2)]
 
 
 def test_many_blocks_with_a_hub_and_a_run_of_isolated_nodes_agree_with_scipy():
