@@ -22,6 +22,18 @@ still written. |
 Results go to standard output; progress and warnings to standard error. Progress bars appear only on
 a terminal, and not under `NO_COLOR`.
 
+## Extras
+
+Add one with `pip install ".[sql]"` in a clone, or else `pip install "gamepay[sql] @ ADDRESS"` with
+the `file://` or `git+` address that you installed from.
+
+| extra | adds |
+|---|---|
+| `sql` | [Postgres and SQLite](loading.md#databases) |
+| `delta` | [Delta tables](input.md#lakes) |
+| `cluster` | [Dask and S3](cluster.md) |
+| `lstm` | The [second paper's LSTM](papers.md#growth-and-pace) |
+
 ## Settings
 
 A flag beats its variable (`--strong-tie` is `GAMEPAY_STRONG_TIE`; the `--format` of a written list
@@ -43,14 +55,14 @@ take back a setting, run the command that owns it without the flag.
 
 ## Exit codes
 
-| code | meaning |
-|---|---|
-| 0 | Done, or already fresh. |
-| 1 | A bug. |
-| 2 | Wrong usage or configuration. |
-| 3 | Bad input, too little data, or a stage that is missing, stale or damaged. |
-| 4 | A quality gate failed. |
-| 75 | Another run holds the workspace. |
+| code | meaning | what to do |
+|---|---|---|
+| 0 | Done, or already fresh. | Go on. |
+| 1 | A bug. | Report it. |
+| 2 | Wrong usage or configuration. | Mend the command. |
+| 3 | Bad input, too little data, or a missing, stale or damaged stage. | What the message says. |
+| 4 | A quality gate failed. | Send nothing, and look at the data. |
+| 75 | Another run holds the workspace. | Try later, or add `--wait`. |
 
 ## Shell completion
 

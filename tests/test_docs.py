@@ -22,6 +22,11 @@ def blocks(name, language):
     return re.findall(f"^```{language}\n(.*?)^```", PAGES[name].read_text(), re.S | re.M)
 
 
+def anchors(page):
+    headings = re.findall("^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "sh")])
 def test_a_pages_commands_run_in_order(name, gamepay, sample_data, request, monkeypatch):
@@ -62,8 +67,10 @@ def test_flags_and_links_exist(name):
     flags = {word for c in every_command().values() for flag in c.params for word in flag.opts}
     flags |= DASK_FLAGS | BENCHMARK_FLAGS | {"--help"}
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (PAGES[name].parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = PAGES[name].parent / (file or name)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
@@ -72,10 +79,9 @@ def test_the_readme_lists_every_page():
     ]
 
 
-@pytest.mark.parametrize(("name", "package"), [("papers.md", ""), ("mobility.md", "mobility.")])
-def test_the_functions_behind_the_papers_exist(name, package):
-    table = PAGES[name].read_text().rpartition("| function |")[2]
-    named = re.findall(r"`([a-z_.]+)\.(\w+)`", table)
-    assert len(named) > 10
+def test_the_functions_behind_the_papers_exist():
+    tables = PAGES["papers.md"].read_text().partition("| function |")[2]
+    named = re.findall(r"`([a-z_.]+)\.(\w+)`", tables)
+    assert len(named) > 30
     for module, function in named:
-        assert hasattr(import_module(f"gamepay_cli.{package}{module}"), function), function
+        assert hasattr(import_module(f"gamepay_cli.{module}"), function), function
