@@ -2,20 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := lstm,cluster,sql,delta,dev
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Python compiles the modules that it imports, which are few of those installed.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 # Idle BLAS threads spin, and would take time from the other worker.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 .PHONY: demo test test-slow test-lowest lint wheel-test bench bench-paper docs clean
 
-demo: .venv/.product  ## Rank the made-up sample game, and write its report
-	$(BIN)/gamepay run sample_data -w demo
-	$(BIN)/gamepay scores --top 5 --reasons -w demo
-	$(BIN)/gamepay run --target spend --target churn -w demo
-	$(BIN)/gamepay scores --target churn --where "spend > 5" --top 5 --reasons -w demo
-	$(BIN)/gamepay observe -q -w demo
-	$(BIN)/gamepay mobility -w demo
-	$(BIN)/gamepay report -w demo
+demo: .venv/.product  ## A tour of the commands on made-up games, and a report
+	$(BIN)/python demo.py
 
 test: .venv/.dev  ## Set GAMEPAY_REAL_DATA to check the public data sets too
 	$(PYTEST) -m "not slow"
@@ -58,7 +53,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e ".[lstm]"
+	$(INSTALL) -e .
 	touch $@
 
 .venv/.dev: .venv/.product

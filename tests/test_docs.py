@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import demo
 from gamepay_cli import api
 from tests.commands import every_command, reference
 from tests.games import stored
@@ -71,6 +72,17 @@ def test_flags_and_links_exist(name):
         target = PAGES[name].parent / (file or name)
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_demos_commands_parse(monkeypatch, tmp_path):
+    commands, typed = every_command(), []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "main", lambda words, *_, **__: typed.append(words))
+    demo.tour()
+    assert len(typed) > 10
+    for words in typed:
+        length = 1 if words[0] in commands else 2
+        commands[" ".join(words[:length])].make_context("gamepay", words[length:])
 
 
 def test_the_readme_lists_every_page():
