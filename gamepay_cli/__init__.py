@@ -1,4 +1,4 @@
-"""Who will make a first purchase, and who follows whom between servers.
+"""Who will pay, spend or leave, whom an offer sways, and who follows whom, from a game's logs.
 
 The public Python interface is `gamepay_cli.api`. Every other module is private.
 """

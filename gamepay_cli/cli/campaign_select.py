@@ -80,7 +80,7 @@ _gates = stacked(
         default=0.0,
         show_default=True,
         metavar="AUC",
-        help="The model's least lead over the prior strategy.",
+        help="The model's least lead over the best simple rule.",
     ),
     option(
         "--waive",

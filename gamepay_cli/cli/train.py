@@ -20,8 +20,8 @@ def command(terminal: Terminal, **arguments: Any) -> None:
     """Example: gamepay train --model lcfm --factors 10
 
     Learns from what the candidates did in the horizon after the cut-off. Whatever no flag fixes
-    is chosen on players held out of that same cut-off. The default model, auto, blends a
-    factorization machine, boosted trees, logistic regression and the simple rules.
+    is chosen on players held out of that same cut-off. The default model, auto, blends
+    logistic regression, boosted trees and the simple rules.
     """
     from gamepay_cli.pipeline.job import open_job
     from gamepay_cli.stages.chain import run_stage

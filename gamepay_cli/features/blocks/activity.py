@@ -35,13 +35,8 @@ def _newness(player: Portrait) -> str:
 
 def _trend(player: Portrait) -> str | None:
     change, half = player.own["trend"], player.window // 2
-    days = counted(abs(change), "day")
-    more = "more" if change > 0 else "less"
-    return (
-        f"played {days} {more} in the last {half} days than in the {half} before"
-        if change
-        else None
-    )
+    days = counted(abs(change), "more day" if change > 0 else "fewer day")
+    return f"played {days} in the last {half} than in the {half} before" if change else None
 
 
 BLOCK = Block(
