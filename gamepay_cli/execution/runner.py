@@ -1,7 +1,7 @@
 """Runs one function over many partitions."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,10 +50,20 @@ class Runner:
                 self._abandon(pending)
         return results
 
+    def map_quick(self, function: Callable[[T], R], tasks: Sequence[T], label: str) -> list[R]:
+        """As `map`, for tasks that cost little more than handing them over: many go as one."""
+        size = 1 + len(tasks) // (2 * self.slots)
+        groups = [(function, tasks[first : first + size]) for first in range(0, len(tasks), size)]
+        return [result for own in self.map(_each, groups, label) for result in own]
+
     def _abandon(self, pending: Iterable[Future[R]]) -> None:
         """Let no task go on writing into a staging folder that is about to be cleared."""
         for future in [future for future in pending if not future.cancel()]:
             future.exception()
+
+
+def _each(group: tuple[Callable[[T], R], Sequence[T]]) -> list[R]:
+    return list(map(*group))
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def arrivals_of(
     parts: Sequence[list[Part]],
 ) -> list[Arrival]:
     arrivals = []
-    beginnings = runner.map(_beginning, inputs, "Recognising files")
+    beginnings = runner.map_quick(_beginning, inputs, "Recognising files")
     for one, file, own, (beginning, is_same) in zip(inputs, read, parts, beginnings, strict=True):
         now = _described(one, file, own, beginning)
         if not one.key:

@@ -124,11 +124,9 @@ class Claims:
 
     def _repeated(self, claimed: set[str]) -> Iterator[Claim]:
         """Claims on other files that the export repeats: one by one, or all of them together."""
-        heirs = defaultdict(list)
+        heirs, taken = defaultdict(list), claimed | {one.label for one in self._export}
         for one in self._replacing:
-            for label in (
-                self._shared.earlier(one.label) - claimed - {x.label for x in self._export}
-            ):
+            for label in self._shared.earlier(one.label) - taken:
                 heirs[label].append(one)
         labels = [one.label for one in self._replacing]
         repeated = {label for label in heirs if self._is_repeated(label, heirs[label])}

@@ -1,24 +1,23 @@
 """The tables as they will be when a load is committed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
-from pathlib import PurePosixPath
+from itertools import count, groupby
 from typing import TypeVar
 
 import polars as pl
 
+from gamepay_cli.loading.pieces import STAGED
 from gamepay_cli.loading.reading import TableDay
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.digest import added
 from gamepay_cli.workspace.storage import Storage
-from gamepay_cli.workspace.tables import Part, read_parts, write_part
+from gamepay_cli.workspace.tables import Part, in_one_read, read_parts, write_part
 
 K = TypeVar("K")
 
-_STAGED = "spill-"
-"""How the name of a part starts until the load names it for good."""
+_BYTES_AT_ONCE = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,15 @@ class PartFiles:
         storage = self.staging if _is_staged(part) else self.workspace
         return read_parts(storage, part.table, [part], columns)
 
+    def read_many(self, parts: Sequence[Part]) -> Iterator[tuple[list[Part], pl.DataFrame]]:
+        """Parts of one table, a few at a time, with their rows in the same order."""
+        for is_staged, alike in groupby(parts, _is_staged):
+            storage = self.staging if is_staged else self.workspace
+            for batch in in_one_read(list(alike), _BYTES_AT_ONCE):
+                yield batch, read_parts(storage, batch[0].table, batch)
+
     def write(self, place: TableDay, label: str, stem: str, rows: pl.DataFrame) -> Part:
-        return write_part(self.staging, *place, label, f"{_STAGED}{stem}", rows)
+        return write_part(self.staging, *place, label, f"{STAGED}{stem}", rows)
 
 
 class Draft:
@@ -105,7 +111,7 @@ def rows_in(parts: Iterable[Part]) -> int:
 
 
 def _is_staged(part: Part) -> bool:
-    return PurePosixPath(part.file.name).name.startswith(_STAGED)
+    return part.file.name.rpartition("/")[2].startswith(STAGED)
 
 
 def _reusing(gone: Sequence[Part], staged: Sequence[Part]) -> tuple[list[Part], list[Part]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from gamepay_cli.execution.runner import Runner
+from gamepay_cli.loading.pieces import Piece
 from gamepay_cli.loading.reading import ReadFile
-from gamepay_cli.loading.spill import Piece
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.tables import Part, write_part

@@ -9,7 +9,7 @@ from gamepay_cli.pipeline.job import Job
 from gamepay_cli.readers.mapping import listed
 from gamepay_cli.schemas import PAYMENT_KIND
 from gamepay_cli.workspace.storage import Storage
-from gamepay_cli.workspace.tables import Part, read_parts
+from gamepay_cli.workspace.tables import Part, read_pieces
 
 _BUCKET_ROWS = 5_000_000
 
@@ -39,8 +39,7 @@ def stored_repeats(job: Job) -> int:
 def _repeats(task: tuple[Storage, Sequence[Part], int, int]) -> int:
     storage, parts, bucket, buckets = task
     found = []
-    for part in parts:
-        rows = read_parts(storage, "payments", [part], ["player_id", "transaction_id", "amount"])
+    for rows in read_pieces(storage, "payments", parts, ["player_id", "transaction_id", "amount"]):
         hashes = rows.with_columns(PAYMENT_KIND).drop_nulls().hash_rows()
         found.append(hashes.filter(hashes % buckets == bucket))
     transactions = pl.concat(found)

@@ -1,7 +1,7 @@
 """Runs the first pass over many files, and checks what only a whole file can show."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -9,7 +9,8 @@ from itertools import groupby
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.execution.runner import Runner
-from gamepay_cli.loading.spill import Piece, Spilled, SpillTask, check_event_names, spill
+from gamepay_cli.loading.pieces import Piece
+from gamepay_cli.loading.spill import Spilled, SpillTask, check_event_names, spill
 from gamepay_cli.progress import log
 from gamepay_cli.readers.file_checks import checked
 from gamepay_cli.readers.findings import Findings, merged
@@ -17,11 +18,14 @@ from gamepay_cli.readers.formats.delimited import SplitInQuotesError
 from gamepay_cli.readers.partitions import Partition
 from gamepay_cli.readers.planning import plan
 from gamepay_cli.readers.sources.discovery import InputFile
+from gamepay_cli.readers.together import may_join
 from gamepay_cli.readers.values.conventions import ADVICE, settle
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.storage import Storage
 
 TableDay = tuple[str, date | None]
+
+_FILES_AT_ONCE, _BYTES_AT_ONCE = 256, 4 << 20
 
 
 @dataclass(frozen=True)
@@ -80,16 +84,16 @@ def read_files(
 ) -> list[ReadFile]:
     tasks = [
         SpillTask(partition, f"{number}-{index}", staging, forgotten)
-        for number, partitions in enumerate(runner.map(plan, files, "Opening files"))
+        for number, partitions in enumerate(runner.map_quick(plan, files, "Opening files"))
         for index, partition in enumerate(partitions)
     ]
     try:
-        results = runner.map(spill, tasks, "Reading")
+        results = _spilled(runner, tasks, "Reading")
     except SplitInQuotesError:
         tasks = list(_unsplit(tasks))
-        results = runner.map(spill, tasks, "Reading from end to end")
+        results = _spilled(runner, tasks, "Reading from end to end")
     again = dict(_misread(tasks, results))
-    for index, result in zip(again, runner.map(spill, again.values(), "Reading"), strict=True):
+    for index, result in zip(again, _spilled(runner, again.values(), "Reading"), strict=True):
         results[index] = result
     read = []
     for file, indices in zip(files, _by_file(tasks), strict=True):
@@ -99,6 +103,20 @@ def read_files(
         _check(read[-1])
     _warn(read)
     return read
+
+
+def _spilled(runner: Runner, tasks: Iterable[SpillTask], label: str) -> list[Spilled]:
+    """Small files in a row go to one worker, which may parse them as one."""
+    groups: list[list[SpillTask]] = []
+    room = 0
+    for task in tasks:
+        size = task.partition.stream.file.size if may_join(task.partition) else _BYTES_AT_ONCE
+        if size >= room or len(groups[-1]) == _FILES_AT_ONCE:
+            groups.append([])
+            room = _BYTES_AT_ONCE
+        groups[-1].append(task)
+        room -= size
+    return [result for own in runner.map(spill, groups, label) for result in own]
 
 
 def _by_file(tasks: Sequence[SpillTask]) -> Iterator[list[int]]:

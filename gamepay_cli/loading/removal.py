@@ -9,9 +9,9 @@ import polars as pl
 from gamepay_cli.execution.runner import Runner
 from gamepay_cli.loading.draft import Draft, PartFiles, by_place
 from gamepay_cli.loading.fates import Fate, Fates, Question, compare_day
+from gamepay_cli.loading.pieces import DailyRows
 from gamepay_cli.loading.row_keys import all_values, overlapping
 from gamepay_cli.loading.rules import Claim, Ruling, judge
-from gamepay_cli.loading.spill import by_day
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.loaded_files import LoadedFile, short_hash
 from gamepay_cli.workspace.storage import StoredFile
@@ -67,7 +67,7 @@ def put_back(draft: Draft, file: LoadedFile, label: str) -> Iterator[Part]:
             continue
         table = layout.table_set_aside(name)
         rows = pl.read_parquet(draft.files.workspace.read_bytes(name))
-        for day, own in by_day(rows) if rows.height else ():
+        for day, own in DailyRows.of(rows):
             stored = (
                 by_place(draft.parts()).get((table, day), []) if content != file.content else []
             )

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import chain, combinations, product
+from itertools import chain
 
+import numpy as np
 import polars as pl
 
 from gamepay_cli.execution.runner import Runner
@@ -18,7 +19,6 @@ from gamepay_cli.loading.row_keys import (
     has_fractions,
     hull,
     ids_of,
-    numbered,
 )
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.workspace.loaded_files import SECOND, UNDATED
@@ -142,13 +142,17 @@ def _main(parts: Sequence[Part]) -> list[Part]:
 
 
 def _may_share(day: Sequence[Sequence[Part]], apart: Callable[[str, str], bool]) -> bool:
-    return any(
-        old.period[0] // SECOND <= new.period[1] // SECOND
-        and new.period[0] // SECOND <= old.period[1] // SECOND
-        and not apart(old.source, new.source)
-        for earlier, later in combinations(day, 2)
-        for old, new in product(earlier, later)
-    )
+    """Whether parts of two groups meet in time. `lasting` are those that reach the next one."""
+    starts = [(group, part) for group, parts in enumerate(day) for part in parts]
+    lasting: list[tuple[int, Part]] = []
+    for group, part in sorted(starts, key=lambda one: one[1].period) if day[1:] else ():
+        lasting = [x for x in lasting if x[1].period[1] // SECOND >= part.period[0] // SECOND]
+        for other_group, other in lasting:
+            old, new = (other, part) if other_group < group else (part, other)
+            if other_group != group and not apart(old.source, new.source):
+                return True
+        lasting.append((group, part))
+    return False
 
 
 def _count(task: tuple[PartFiles, Sequence[Sequence[Part]]]) -> Counts:
@@ -160,38 +164,50 @@ def _count(task: tuple[PartFiles, Sequence[Sequence[Part]]]) -> Counts:
     if len(loads) == 2 and signature(loads[0]) == signature(loads[1]):
         return Counter({(kind, labels[0], labels[1]): rows_in(loads[0]) for kind in _MATCHES})
     one_in, columns = 1 + rows_in(day) // SAMPLE_ROWS, sorted(filled(day))
-    hashes, counts = {}, Counts()
-    for load, (label, own) in enumerate(zip(labels, loads, strict=True)):
-        rows = pl.concat(_sample(files.read(part), part.table, columns, one_in) for part in own)
-        counts["seen", label, label] = rows.height
-        counts["equal", label, label] = rows.height - rows["equal"].n_unique()
-        hashes[label] = rows.with_columns(load=load)
-    pools = [pl.concat(hashes[own[0].source] for own in slices(group)) for group in groups]
-    for kind in pools[0].drop("load").columns:
-        for earlier, later, found in _pairs(pools, kind):
+    places = {label: load for load, label in enumerate(labels)}
+    group_of = {part.source: group for group, parts in enumerate(groups) for part in parts}
+    samples = []
+    for parts, rows in files.read_many(day):
+        owners = np.repeat([places[x.source] for x in parts], [x.rows for x in parts])
+        samples.append(_sample(rows, pl.Series("load", owners), day[0].table, columns, one_in))
+    rows = pl.concat(samples)
+    rows = rows.with_columns(group=pl.Series([group_of[x] for x in labels]).gather(rows["load"]))
+    counts = Counts()
+    for load, seen, distinct in rows.group_by("load").agg(pl.len(), pl.n_unique("equal")).rows():
+        counts["seen", labels[load], labels[load]] = seen
+        counts["equal", labels[load], labels[load]] = seen - distinct
+    for kind in rows.drop("load", "group").columns:
+        for *pair, found in _pairs(rows.select("load", "group", hash=kind)):
             # By the greater scale, a load whose whole sample is matched counts as wholly matched.
-            scale = max(rows_in(loads[n]) / hashes[labels[n]].height for n in (earlier, later))
-            counts[kind, labels[earlier], labels[later]] = round(found * scale)
+            scale = max(rows_in(loads[n]) / counts["seen", labels[n], labels[n]] for n in pair)
+            counts[kind, labels[pair[0]], labels[pair[1]]] = round(found * scale)
     return counts
 
 
-def _pairs(pools: Sequence[pl.DataFrame], kind: str) -> Iterator[tuple[int, int, int]]:
-    """An earlier load, a later one, and the number of hashes that go from one to the other."""
-    rows = pl.concat(pool.select("load", hash=numbered(pool[kind])) for pool in pools)
-    rows = rows.filter(pl.col("hash").is_duplicated()).sort("hash", "load")
+def _pairs(rows: pl.DataFrame) -> Iterator[tuple[int, int, int]]:
+    """An earlier load, a later one, and the number of hashes that go from one to the other.
+
+    Equal rows of a group are told apart as its first, its second and so on, and match in pairs.
+    """
+    number = pl.int_range(pl.len(), dtype=pl.UInt64).over("group", "hash")
+    rows = rows.filter(pl.col("hash").is_duplicated()).sort("load", maintain_order=True)
+    rows = rows.with_columns(pl.col("hash") + number).sort("hash", "load")
     pairs = rows.with_columns(earlier=pl.col("load").shift())
     pairs = pairs.filter(pl.col("hash") == pl.col("hash").shift())
     return pairs.group_by("earlier", "load").len().iter_rows()
 
 
-def _sample(rows: pl.DataFrame, table: str, columns: Sequence[str], one_in: int) -> pl.DataFrame:
+def _sample(
+    rows: pl.DataFrame, loads: pl.Series, table: str, columns: Sequence[str], one_in: int
+) -> pl.DataFrame:
     if one_in > 1:
-        rows = rows.filter(pl.col("player_id").hash() % one_in == 0)
-    hashes = {"equal": all_values(rows, columns)}
+        is_taken = rows["player_id"].hash() % one_in == 0
+        rows, loads = rows.filter(is_taken), loads.filter(is_taken)
+    hashes = {"load": loads, "equal": all_values(rows, columns)}
     if table in LOGS:
         hashes["timed"] = rows.select(*ids_of(table), TIME // SECOND).hash_rows()
         hashes["alike"] = rows.select(
-            hashes["timed"], *_KINDS.intersection(rows.columns)
+            hashes["timed"], *_KINDS.intersection(TABLES[table].fields)
         ).hash_rows()
     return pl.DataFrame(hashes)
 

@@ -1,50 +1,26 @@
-"""The first pass of a load: one partition is parsed, and its rows are put aside by day.
+"""The first pass of a load: a partition is parsed, and its rows are put aside by day."""
 
-A big piece of a day is written as the part that it will be. Small ones go to a spill file, and the
-second pass joins them, so that an unsorted file does not become thousands of tiny parts.
-"""
-
-import io
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from itertools import pairwise
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from gamepay_cli.errors import DataError
-from gamepay_cli.periods import shift
+from gamepay_cli.loading.pieces import DailyRows, Piece, put_aside
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.findings import Findings
 from gamepay_cli.readers.partitions import Partition
 from gamepay_cli.readers.rows import Reading
+from gamepay_cli.readers.together import read_together
 from gamepay_cli.schemas import distinct_payments, respelled
 from gamepay_cli.workspace.forgotten import ID_COLUMNS, Forgotten
 from gamepay_cli.workspace.layout import REJECTS
-from gamepay_cli.workspace.loaded_files import DAY, UNDATED
 from gamepay_cli.workspace.storage import Storage
-from gamepay_cli.workspace.tables import Part, microseconds, write_part
 
 OWN_PART_ROWS = 50_000
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Rows of one table and day, as a span of bytes in a spill file."""
-
-    table: str
-    day: date | None
-    rows: int
-    name: str
-    span: range
-    part: Part | None = None
-    """In place of those bytes, the finished part."""
-
-    def read(self, staging: Storage) -> pl.DataFrame:
-        data = staging.read_span(self.name, self.span)
-        return pl.read_ipc_stream(data)
+_FEW_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -63,32 +39,62 @@ class Spilled:
     rejects: list[Piece] = field(default_factory=list)
     event_names: set[str] = field(default_factory=set)
     lines: int = 0
+    """Only needed to place the bad rows of a later partition."""
     bad_rows: int = 0
     repeats: int = 0
 
 
-def spill(task: SpillTask) -> Spilled:
+def spill(tasks: Sequence[SpillTask]) -> list[Spilled]:
+    """One partition, or several that pass `may_join`."""
+    small = read_together([task.partition for task in tasks]) if tasks[1:] else {}
+    results: dict[str, Spilled] = {}
+    waiting: dict[str, dict[str, DailyRows]] = defaultdict(dict)
+    for place, task in enumerate(tasks):
+        if file := small.get(place):
+            table, name = task.partition.target.table, f"{task.name}-0"
+            results[name] = Spilled(file.findings)
+            rows = _checked(task, table, file.rows, results[name])
+            waiting[table][name] = DailyRows.of(rows).without(task.forgotten)
+        else:
+            results[task.name] = _spill_alone(task)
+    for table, own in waiting.items():
+        for name, pieces in zip(own, put_aside(tasks[0].staging, table, own, 1), strict=True):
+            results[name].pieces = pieces
+    return list(results.values())
+
+
+def _spill_alone(task: SpillTask) -> Spilled:
+    def pieces(name: str, table: str, rows: pl.DataFrame, part_rows: float) -> list[Piece]:
+        batch = DailyRows.of(rows).without(task.forgotten)
+        return put_aside(task.staging, table, {f"{task.name}-{name}": batch}, part_rows)[0]
+
     partition, reading = task.partition, Reading(task.partition)
-    source, result = partition.target.source, Spilled(reading.findings)
+    result = Spilled(reading.findings)
+    is_small_file = partition.stream.file.size < limits.BLOCK_BYTES // 8
     for number, (table, rows, faults) in enumerate(reading):
-        name = f"spill/{task.name}-{number}"
-        rows = _respelled(task, rows)
         if faults.height:
             result.bad_rows += faults.height
-            if result.bad_rows > source.max_bad_rows:
+            if result.bad_rows > partition.target.source.max_bad_rows:
                 raise DataError(_too_many(partition, faults, result.bad_rows))
             rejects = _respelled(task, faults.drop("value"))
-            result.rejects += _put_aside(task, f"{name}-bad", REJECTS, rejects)
-        if table == "events":
-            result.event_names.update(rows["event"].unique().drop_nulls())
-            check_event_names(partition.stream.file.name, len(result.event_names))
-        if table == "payments" and source.format != "ga4" and rows["transaction_id"].count():
-            distinct = distinct_payments(rows)
-            rows, result.repeats = distinct, result.repeats + rows.height - distinct.height
-        if rows.height:
-            result.pieces += _put_aside(task, name, table, rows)
+            result.rejects += pieces(f"{number}-bad", REJECTS, rejects, math.inf)
+        if (rows := _checked(task, table, rows, result)).height:
+            result.pieces += pieces(str(number), table, rows, 1 if is_small_file else OWN_PART_ROWS)
     result.lines = reading.lines
     return result
+
+
+def _checked(task: SpillTask, table: str, rows: pl.DataFrame, result: Spilled) -> pl.DataFrame:
+    """The rows as they are to be stored."""
+    rows, source = _respelled(task, rows), task.partition.target.source
+    if table == "events":
+        names = rows["event"] if rows.height < _FEW_ROWS else rows["event"].unique()
+        result.event_names.update(filter(None, names.to_list()))
+        check_event_names(task.partition.stream.file.name, len(result.event_names))
+    if table == "payments" and source.format != "ga4" and rows["transaction_id"].count():
+        distinct = distinct_payments(rows)
+        rows, result.repeats = distinct, result.repeats + rows.height - distinct.height
+    return rows
 
 
 def _respelled(task: SpillTask, rows: pl.DataFrame) -> pl.DataFrame:
@@ -115,34 +121,3 @@ def _too_many(partition: Partition, faults: pl.DataFrame, count: int) -> str:
     else:
         advice = "To set bad rows aside instead, add --max-bad-rows N."
     return f"{partition.describe(faults)} {advice}"
-
-
-def _put_aside(task: SpillTask, name: str, table: str, rows: pl.DataFrame) -> list[Piece]:
-    buffer, pieces = io.BytesIO(), []
-    is_small_file = task.partition.stream.file.size < limits.BLOCK_BYTES // 8
-    least = 1 if is_small_file else OWN_PART_ROWS
-    for day, all_rows in by_day(rows):
-        kept, start, part = task.forgotten.drop(all_rows), buffer.tell(), None
-        if task.staging and table != REJECTS and kept.height >= least:
-            part = write_part(task.staging, table, day, "", name.replace("/", "-"), kept)
-        elif task.staging:
-            packing: Any = "uncompressed" if task.staging.is_local else "lz4"
-            kept.write_ipc_stream(buffer, compression=packing)
-        span = range(start, buffer.tell())
-        pieces.append(Piece(table, day, kept.height, name, span, part))
-    if task.staging and buffer.tell():
-        task.staging.write_bytes(name, buffer.getbuffer())
-    return pieces
-
-
-def by_day(rows: pl.DataFrame) -> Iterator[tuple[date | None, pl.DataFrame]]:
-    """Each day's rows, in their order."""
-    days = microseconds(rows) // DAY
-    if (days[1:] < days[:-1]).any():
-        # numpy sorts 16-bit keys by radix.
-        keys = (days - days.min()).astype(np.min_scalar_type(np.ptp(days)))
-        order = np.argsort(keys, kind="stable")
-        rows, days = rows.rechunk()[order], days[order]
-    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(days)) + 1).tolist(), len(days)]):
-        is_dated = days[start] != UNDATED[0] // DAY
-        yield shift(date(1970, 1, 1), int(days[start])) if is_dated else None, rows[start:stop]

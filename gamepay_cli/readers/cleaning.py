@@ -39,7 +39,20 @@ class Cleaner:
         if not self.has_real_nulls and shape_checks.ends_in_sums(batch.rows):
             self.findings.left_out[_TOTALS] += 1
             batch = batch.taking(numbered(0, len(batch.lines) - 1))
-        mapping = self._mapping(batch)
+        mapping = self.mapping(batch)
+        rows, currencies, cells = self.parse(batch, mapping)
+        faults, is_good = self._faults(batch, rows, cells)
+        self.check(batch.rows, rows, mapping)
+        if is_good is not None:
+            rows, currencies = rows.filter(is_good), currencies.filter(is_good)
+        if self.target.table == "payments":
+            self.findings.currencies.update(currencies.drop_nulls().unique())
+        return rows, faults
+
+    def parse(
+        self, batch: Batch, mapping: _Mapping
+    ) -> tuple[pl.DataFrame, pl.Series, dict[str, Cells]]:
+        """Every row, good or bad; each one's currency; and the cells, with their flaws."""
         cells = self._cells(batch, mapping)
         fields = self.target.schema.fields
         rows = pl.DataFrame(
@@ -52,16 +65,9 @@ class Cleaner:
             cells[name].reject(rows[name].is_null(), self._lacks(name, cells[name]))
         if self.target.table == "payments":
             rows = _as_payments(rows, batch, mapping)
-        rows, currencies = self._derive(rows, cells)
-        faults, is_good = self._faults(batch, rows, cells)
-        self._check(batch, rows, mapping)
-        if is_good is not None:
-            rows, currencies = rows.filter(is_good), currencies.filter(is_good)
-        if self.target.table == "payments":
-            self.findings.currencies.update(currencies.drop_nulls().unique())
-        return rows, faults
+        return *self._derive(rows, cells), cells
 
-    def _mapping(self, batch: Batch) -> _Mapping:
+    def mapping(self, batch: Batch) -> _Mapping:
         columns = batch.rows.columns
         mapping = self.target.mapping(columns)
         if len(batch.lines) or (columns and self._are_all_named):
@@ -82,15 +88,16 @@ class Cleaner:
         test = f'--where "{quoted(cells.values.name)} IS NOT NULL"'
         return f"gives no {name}. Fill it in, or leave anonymous rows out with {test}"
 
-    def _check(self, batch: Batch, rows: pl.DataFrame, mapping: _Mapping) -> None:
+    def check(self, written: pl.DataFrame, rows: pl.DataFrame, mapping: _Mapping) -> None:
+        """Note the signs that rows are not what they are taken for."""
         findings = self.findings
-        findings.warnings.update(dict.fromkeys(shape_checks.advice(batch.rows, rows, mapping)))
+        findings.warnings.update(dict.fromkeys(shape_checks.advice(written, rows, mapping)))
         if self.target.table == "payments":
-            unread = set(self.target.unused(batch.rows.columns, mapping)) - findings.tested
-            cells = (column for column in batch.rows if column.name in unread)
-            is_purchase = rows.select(IS_PURCHASE & pl.col("time").is_not_null()).to_series()
-            for name, values in purchase_checks.sampled(cells, is_purchase).items():
-                findings.purchase_values[name] |= values
+            unread = set(self.target.unused(written.columns, mapping)) - findings.tested
+            if cells := [column for column in written if column.name in unread]:
+                is_purchase = rows.select(IS_PURCHASE & pl.col("time").is_not_null()).to_series()
+                for name, values in purchase_checks.sampled(cells, is_purchase).items():
+                    findings.purchase_values[name] |= values
 
     def _cells(self, batch: Batch, mapping: _Mapping) -> dict[str, Cells]:
         source = self.target.source
@@ -145,7 +152,7 @@ class Cleaner:
             cells["left_at"].reject(
                 rows["left_at"] < rows["time"], "is before the time of joining. Mend the row"
             )
-        return rows, pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+        return rows, pl.Series(dtype=pl.String).clear(rows.height)
 
     def _faults(
         self, batch: Batch, rows: pl.DataFrame, cells: dict[str, Cells]

@@ -29,6 +29,11 @@ class Findings:
         for name in columns:
             self.asked[flag, name] = self.asked.get((flag, name), False) or name in found
 
+    def of_columns(self) -> "Findings":
+        """What also holds for another file with the same columns."""
+        asked = dict(self.asked)
+        return Findings(Conventions({}), dict(self.mapping), dict(self.columns), asked=asked)
+
 
 def merged(partitions: Sequence[Findings]) -> Findings:
     """A whole file's findings."""

@@ -19,6 +19,7 @@ from gamepay_cli.readers.values.conventions import Conventions
 from gamepay_cli.readers.vendors.declared import Vendor
 
 _Cleaned = Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]
+UNFINISHED = "its last line has no line end. Check that the file was not cut off."
 
 
 class Reading:
@@ -42,15 +43,13 @@ class Reading:
                 yield from self._cleaned()
 
     def _cleaned(self) -> _Cleaned:
-        partition, header = self._partition, self._partition.header
-        is_point_usual = not (header and header.delimiter == ";")
-        for batch, target in self._batches():
+        for raw in self._partition.format.read(self._partition, self._wanted):
+            self.lines = raw.last_line
+            batch, target = self.prepared(raw)
             if self._vendor:
                 yield from self._vendor.read(batch, self._source, self.findings)
             else:
-                nulls = partition.format.has_real_nulls
-                cleaner = Cleaner(target, self.findings, nulls, is_point_usual)
-                yield target.table, *cleaner.clean(batch)
+                yield target.table, *self.cleaner(target).clean(batch)
 
     def _from_stays(self) -> _Cleaned:
         stays = [presence.STAYS.empty()]
@@ -62,18 +61,19 @@ class Reading:
         for matches in presence.matches_of(pl.concat(stays)):
             yield "matches", matches, pl.DataFrame(schema=FAULTS)
 
-    def _batches(self) -> Iterator[tuple[Batch, Destination]]:
-        file = self._partition.stream.file
-        for batch in self._partition.format.read(self._partition, self._wanted):
-            self.lines = batch.last_line
-            batch.rows.columns = [_literal(name) for name in batch.rows.columns]
-            if batch.is_unfinished:
-                warning = "its last line has no line end. Check that the file was not cut off."
-                self.findings.warnings[warning] = None
-            target = self._target([*batch.rows.columns])
-            batch = batch.with_constants({name: file.folders[name] for name in target.from_folders})
-            batch = self._unnested(batch)
-            yield self._selection.apply(batch, target), target
+    def prepared(self, batch: Batch) -> tuple[Batch, Destination]:
+        """With the columns of the file's folders, unnested and filtered."""
+        batch.rows.columns = [_literal(name) for name in batch.rows.columns]
+        if batch.is_unfinished:
+            self.findings.warnings[UNFINISHED] = None
+        target, folders = self._target([*batch.rows.columns]), self._partition.stream.file.folders
+        batch = batch.with_constants({name: folders[name] for name in target.from_folders})
+        return self._selection.apply(self._unnested(batch), target), target
+
+    def cleaner(self, target: Destination) -> Cleaner:
+        header = self._partition.header
+        is_point_usual = not (header and header.delimiter == ";")
+        return Cleaner(target, self.findings, self._partition.format.has_real_nulls, is_point_usual)
 
     def _target(self, columns: Sequence[str]) -> Destination:
         """A file's own column hides a folder's of the same name."""

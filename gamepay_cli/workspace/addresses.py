@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from fsspec.implementations.local import LocalFileSystem
 
@@ -30,6 +30,14 @@ def normalized(address: str) -> str:
             "Those come from AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )
     return address.rstrip("/")
+
+
+def open_file(address: str) -> IO[bytes]:
+    if is_local(address):
+        return Path(address).expanduser().open("rb")
+    fs, path = filesystem_of(address)
+    handle: IO[bytes] = fs.open(path, "rb")
+    return handle
 
 
 def filesystem_of(address: str) -> tuple[Any, str]:

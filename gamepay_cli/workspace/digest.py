@@ -24,16 +24,20 @@ _FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 
 
 def digest_of(rows: "pa.Table") -> int:
+    return int(row_digests(rows).sum())
+
+
+def row_digests(rows: "pa.Table") -> Words:
     salts = [np.uint64(_word_of(name.encode())) for name in rows.column_names]
-    digests = []
+    digests, done = np.zeros(rows.num_rows, np.uint64), 0
     for batch in rows.to_batches(_ROWS_IN_CACHE):
-        sums = np.zeros(batch.num_rows, np.uint64)
+        sums, done = digests[done : done + batch.num_rows], done + batch.num_rows
         for salt, column in zip(salts, batch.columns, strict=True):
             if column.null_count < len(column):
                 mixed = _mix(_words(column) + salt)
-                sums += mixed * np.asarray(column.is_valid()) if column.null_count else mixed
-        digests.append(int(_mix(sums).sum()))
-    return added(digests)
+                sums += mixed * _bits(column, 0) if column.null_count else mixed
+        _mix(sums)
+    return digests
 
 
 def added(digests: Iterable[int]) -> int:
@@ -57,11 +61,18 @@ def _words(column: "pa.Array") -> Words:
     if pa.types.is_large_string(column.type):
         return _text_words(column)
     if pa.types.is_boolean(column.type):
-        return np.asarray(column.fill_null(False), np.uint64)
+        return _bits(column, 1).astype(np.uint64)
     words = np.frombuffer(column.buffers()[1], np.uint64, len(column), 8 * column.offset)
     if pa.types.is_floating(column.type):
         return np.where(words == 2**63, 0, words)  # -0.0 is 0.0.
     return words
+
+
+def _bits(column: "pa.Array", buffer: int) -> NDArray[np.uint8]:
+    """Buffer 0 says which values are not null, and buffer 1 which flags are true."""
+    first, skipped = divmod(column.offset, 8)
+    packed = np.frombuffer(column.buffers()[buffer], np.uint8, offset=first)
+    return np.unpackbits(packed, count=skipped + len(column), bitorder="little")[skipped:]
 
 
 def _text_words(column: "pa.Array") -> Words:

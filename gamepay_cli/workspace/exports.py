@@ -11,7 +11,7 @@ import polars as pl
 
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.workspace.addresses import filesystem_of, is_local
-from gamepay_cli.workspace.storage import flush_folder
+from gamepay_cli.workspace.disk import flush_folder
 
 _BATCH_ROWS = 200_000
 # Where a spreadsheet could start a cell: some locales split a CSV file's lines at semicolons.

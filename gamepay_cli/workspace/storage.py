@@ -1,22 +1,19 @@
 """Bytes under one root, on a local disk or in object storage."""
 
-import errno
 import io
 import json
-import os
-import uuid
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
 from gamepay_cli.errors import StageError
+from gamepay_cli.workspace import disk
 from gamepay_cli.workspace.addresses import filesystem_of, is_local, normalized
 
 if TYPE_CHECKING:
@@ -27,6 +24,7 @@ R = TypeVar("R")
 
 FORMAT_VERSION = 2
 _REQUESTS_AT_ONCE = 16
+_LONG_LIST = 50
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Storage:
 
     def files(self, folder: str) -> list[str]:
         """Sorted names, relative to the root, of all files at any depth in a folder."""
-        paths = self.fs.find(self._path(folder))
+        paths = self._find(folder)
         return sorted(path[len(self._root) + 1 :] for path in paths if not path.endswith("/"))
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -87,9 +85,11 @@ class Storage:
         return handle
 
     def read_bytes(self, name: str) -> bytes:
-        return bytes(self.fs.cat_file(self._path(name)))
+        return bytes((disk.read if self.is_local else self.fs.cat_file)(self._path(name)))
 
     def read_span(self, name: str, span: range) -> bytes:
+        if self.is_local:
+            return disk.read(self._path(name), span)
         return bytes(self.fs.cat_file(self._path(name), start=span.start, end=span.stop))
 
     def read_checked(self, file: StoredFile, remedy: str) -> bytes:
@@ -129,7 +129,7 @@ class Storage:
     def write_bytes(self, name: str, data: bytes | memoryview) -> StoredFile:
         """The file appears whole, so a task that is cut off or runs twice cannot spoil it."""
         if self.is_local:
-            _write_whole(Path(self._path(name)), data)
+            disk.write_whole(self._path(name), data)
         else:
             self.fs.pipe_file(self._path(name), bytes(data))
         return StoredFile(name, len(data), zlib.crc32(data))
@@ -153,42 +153,46 @@ class Storage:
     def write_json(self, name: str, content: dict[str, Any]) -> StoredFile:
         """Write a manifest, with the format version and a checksum."""
         stamped = {"format_version": FORMAT_VERSION, "checksum": _checksum(content), **content}
-        return self.write_bytes(name, json.dumps(stamped, indent=1).encode())
+        return self.write_bytes(name, _as_lines(stamped).encode())
 
     def flush(self, names: Iterable[str]) -> None:
         """Wait until the content of files would outlast a power cut."""
         if self.is_local:
-            _at_once(_flush_file, (Path(self._path(name)) for name in names))
+            disk.flush_all(disk.flush_file, list(map(self._path, names)))
 
     def flush_folders(self, names: Iterable[str]) -> None:
         """Wait until it would outlast a power cut that these files came, moved or went."""
         if self.is_local:
-            folders = {folder for name in names for folder in PurePosixPath(name).parents}
-            _at_once(flush_folder, (Path(self._root, folder) for folder in folders))
+            folders = {folder for name in names for folder in folders_above(name)}
+            disk.flush_all(disk.flush_folder, list(map(self._path, folders)))
 
     def move(self, source: str, target: str) -> None:
-        """Put a file in another's place. A reader of the target sees the old or the new one."""
+        """Put a file in another's place. A reader of the target sees the old or the new one.
+
+        On a local disk it also moves a whole folder to where there is none.
+        """
         self.confirm_lock()
         if self.is_local:
-            Path(self._path(target)).parent.mkdir(parents=True, exist_ok=True)
-            Path(self._path(source)).replace(self._path(target))
+            disk.move(self._path(source), self._path(target))
         else:
             self.fs.cp_file(self._path(source), self._path(target))
             self.fs.rm_file(self._path(source))
 
     def remove(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there, and the folders that it leaves empty."""
-        self.for_each(self._remove_file, self.fs.find(self._path(name)))
+        self.for_each(self._remove_file, self._find(name))
         if self.is_local:
-            path = Path(self._path(name))
-            inner = [Path(folder) for folder, _, _ in os.walk(path, topdown=False)]
-            for folder in [*inner, *path.parents[: name.count("/")]]:
-                with suppress(OSError):
-                    folder.rmdir()
+            disk.remove_empty(self._path(name), name.count("/"))
 
     def for_each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Make independent requests. In object storage, where each is slow, they overlap."""
-        return list(map(request, items)) if self.is_local else _at_once(request, items)
+        if self.is_local:
+            return list(map(request, items))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(request, items))
+
+    def _find(self, name: str) -> list[str]:
+        return list((disk.files_in if self.is_local else self.fs.find)(self._path(name)))
 
     def _remove_file(self, path: str) -> None:
         self.confirm_lock()
@@ -207,39 +211,22 @@ class NewerFormatError(StageError):
     """A manifest from a later gamepay, which must be neither used nor overwritten."""
 
 
-def flush_folder(path: Path) -> None:
-    """A rename is only as durable as its folder. One that is gone is its parent's matter."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as failure:
-        # Windows and some network file systems cannot flush a folder.
-        if failure.errno not in (errno.ENOENT, errno.EACCES, errno.EINVAL, errno.EBADF):
-            raise
+def folders_above(name: str) -> list[str]:
+    """From the root, which is named by empty text, to the folder that holds it."""
+    steps = name.split("/")
+    return ["/".join(steps[:depth]) for depth in range(len(steps))]
 
 
-def _flush_file(path: Path) -> None:
-    with path.open("rb+") as handle:
-        os.fsync(handle.fileno())
-
-
-def _at_once(request: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(request, items))
-
-
-def _write_whole(path: Path, data: bytes | memoryview) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    except OSError as failure:
-        partial.unlink(missing_ok=True)
-        raise OSError(failure.errno, failure.strerror, str(path)) from None
+def _as_lines(content: dict[str, Any]) -> str:
+    """Indented, except that a long list has an item on each line, which is ten times quicker."""
+    entries = []
+    for key, value in content.items():
+        if isinstance(value, list) and len(value) > _LONG_LIST:
+            text = "[\n " + ",\n ".join(map(json.dumps, value)) + "\n]"
+        else:
+            text = json.dumps(value, indent=1)
+        entries.append(f"\n{json.dumps(key)}: {text}".replace("\n", "\n "))
+    return "{" + ",".join(entries) + "\n}"
 
 
 def _checksum(content: dict[str, Any]) -> int:

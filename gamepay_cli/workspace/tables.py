@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import accumulate, groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,13 +18,10 @@ from gamepay_cli.periods import Span, span_of
 from gamepay_cli.plurals import counted
 from gamepay_cli.schemas import TABLES, TEXT
 from gamepay_cli.workspace import layout
-from gamepay_cli.workspace.digest import digest_of
+from gamepay_cli.workspace.digest import digest_of, row_digests
 from gamepay_cli.workspace.loaded_files import UNDATED, LoadedFile, Period
 from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.transaction import Transaction
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 BYTES_PER_READ = 32 << 20
 _SMALL_PART = 16 << 10
@@ -51,34 +48,50 @@ class Part:
     """Format 1 has neither this nor the digest. Only commands that write need them."""
 
 
+class Run(NamedTuple):
+    """The rows of a frame that make one part."""
+
+    day: date | None
+    stem: str
+    rows: range
+
+
 def write_part(
     staging: Storage, table: str, day: date | None, source: str, stem: str, rows: pl.DataFrame
 ) -> Part:
     """Write rows that already have the table's schema. `stem` must be unique within the day."""
-    name = layout.part(table, day, stem)
-    repeating = [column for column in rows.columns if column not in _VARIED]
+    return write_runs(staging, table, source, rows, [Run(day, stem, range(rows.height))])[0]
+
+
+def write_runs(
+    staging: Storage, table: str, source: str, rows: pl.DataFrame, runs: Iterable[Run]
+) -> list[Part]:
+    """As `write_part`, for many parts at a time."""
+    columns, gapped = rows.columns, {x.name for x in rows if x.has_nulls() or not rows.height}
+    repeating = [column for column in columns if column not in _VARIED]
     # From one chunk, the bytes are the same however many threads made the rows.
     whole = rows.rechunk().to_arrow()
-    file = staging.write_table(name, whole, use_dictionary=repeating, write_statistics=False)
-    return part_of(file, table, day, source, rows, whole)
+    digests, times, parts = row_digests(whole), microseconds(rows), []
+    for day, stem, run in runs:
+        own, name = whole.slice(run.start, len(run)), layout.part(table, day, stem)
+        file = staging.write_table(name, own, use_dictionary=repeating, write_statistics=False)
+        filled = tuple(x for x in columns if x not in gapped or own[x].null_count < len(run))
+        digest, period = digests[run.start : run.stop].sum(), _period(times[run.start : run.stop])
+        parts.append(Part(file, table, day, source, len(run), filled, int(digest), period))
+    return parts
 
 
 def part_of(
-    file: StoredFile,
-    table: str,
-    day: date | None,
-    source: str,
-    rows: pl.DataFrame,
-    arrow: "pa.Table | None" = None,
+    file: StoredFile, table: str, day: date | None, source: str, rows: pl.DataFrame
 ) -> Part:
-    """Describe the rows that a file holds. `arrow` is the same rows, if they are at hand so."""
+    """Describe the rows that a file holds."""
     filled = tuple(column.name for column in rows if column.null_count() < rows.height)
-    digest = digest_of(rows.to_arrow() if arrow is None else arrow)
-    period = UNDATED
-    if "time" in filled:
-        times = microseconds(rows)
-        period = int(times.min()), int(times.max())
+    digest, period = digest_of(rows.to_arrow()), _period(microseconds(rows))
     return Part(file, table, day, source, rows.height, filled, digest, period)
+
+
+def _period(times: NDArray[np.int64]) -> Period:
+    return (int(times.min()), int(times.max())) if len(times) else UNDATED
 
 
 def microseconds(rows: pl.DataFrame) -> NDArray[np.int64]:
@@ -103,15 +116,20 @@ def read_pieces(
     schema = _schema(table, parts, columns)
     if not parts:
         yield pl.DataFrame(schema=schema)
-    # Small parts are read many at a time, since a read costs more than a few hundred rows do.
-    batches = (total // BYTES_PER_READ for total in accumulate(part.file.size for part in parts))
-    for _, batch in groupby(zip(batches, parts, strict=True), itemgetter(0)):
-        files = [part.file for _, part in batch]
+    for batch in in_one_read(parts, BYTES_PER_READ):
+        files = [part.file for part in batch]
         contents = storage.for_each(lambda file: storage.read_checked(file, _REMEDY), files)
         scan = pl.scan_parquet(
             contents, schema=schema, missing_columns="insert", extra_columns="ignore"
         )
         yield scan.collect()
+
+
+def in_one_read(parts: Sequence[Part], size: int) -> Iterator[list[Part]]:
+    """Small parts are read many at a time, since a read costs more than a few hundred rows do."""
+    batches = (total // size for total in accumulate(part.file.size for part in parts))
+    for _, batch in groupby(zip(batches, parts, strict=True), itemgetter(0)):
+        yield [part for _, part in batch]
 
 
 def _schema(

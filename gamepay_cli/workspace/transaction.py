@@ -7,16 +7,17 @@ the next begins, so a power cut does no more harm than a kill.
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import polars as pl
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.workspace.layout import JOURNAL, STAGING
-from gamepay_cli.workspace.storage import Storage, StoredFile
+from gamepay_cli.workspace.storage import Storage, StoredFile, folders_above
 
 
 @dataclass(frozen=True)
@@ -110,11 +111,22 @@ def _finish(storage: Storage) -> None:
     if journal is None:
         return
     storage.flush_folders([JOURNAL])
-    staged = set(storage.files(journal.folder))
-    waiting = [name for name in journal.moves if f"{journal.folder}/{name}" in staged]
+    staged = {name[len(journal.folder) + 1 :] for name in storage.files(journal.folder)}
+    moves = journal.moves
+    if storage.is_local:
+        moves = _by_new_folders(storage, moves, staged.difference(moves))
+        staged.update(folder for name in list(staged) for folder in folders_above(name))
+    waiting = [name for name in moves if name in staged]
     storage.for_each(lambda name: storage.move(f"{journal.folder}/{name}", name), waiting)
     storage.for_each(storage.remove, journal.removals)
-    storage.flush_folders([*journal.moves, *journal.removals])
+    storage.flush_folders([*moves, *journal.removals])
     storage.remove(JOURNAL)
     # A journal that came back would remove files that later commits wrote under the same names.
     storage.flush_folders([JOURNAL])
+
+
+def _by_new_folders(storage: Storage, files: Iterable[str], unwanted: Iterable[str]) -> list[str]:
+    """The same files, with a folder in place of all of its own if the root lacks that folder."""
+    mixed = {folder for name in unwanted for folder in folders_above(name)}
+    is_new = cache(lambda folder: folder not in mixed and not storage.exists(folder))
+    return list(dict.fromkeys(next(filter(is_new, folders_above(x)[1:]), x) for x in files))

@@ -116,10 +116,18 @@ def test_each_step_of_a_commit_reaches_the_disk_before_the_next(tmp_path, monkey
     staged = ["a/changed", "b/again", "d/e/added", JOURNAL, "a", "b", "d", "d/e"]
     assert {f"flush staged/{name}" for name in staged} <= set(steps[:published])
     assert "flush ." in steps[published:moved]
-    assert {f"flush {name}" for name in (".", "a", "b", "d", "d/e")} == set(
-        steps[removed + 1 : ended]
-    )
+    assert "move d" in steps[published:removed]
+    assert {f"flush {name}" for name in (".", "a", "b")} == set(steps[removed + 1 : ended])
     assert steps[ended + 1] == "flush ."
+
+
+def test_a_new_folder_brings_no_file_that_was_not_adopted(tmp_path):
+    storage = Storage(str(tmp_path))
+    with transaction(storage) as changes:
+        for name in ("a/b/kept", "a/c/kept"):
+            changes.write_bytes(name, b"new")
+        changes.staging.write_bytes("a/b/unwanted", b"new")
+    assert storage.files("") == ["a/b/kept", "a/c/kept"]
 
 
 def test_a_failed_block_leaves_no_trace(tmp_path):

@@ -46,7 +46,7 @@ def _read(partition: Partition, _: Wanted) -> Iterator[Batch]:
     held, before, batch = b"", 0, None
     for start, block in stream.blocks(span, header.lines):
         block, before = held + block, before if held else start
-        batch, held = _read_regular(block, before, header), b""
+        batch, held = read_regular(block, before, header), b""
         if batch is None:
             batch, held = _read_irregular(block, before, header)
         before = batch.last_line
@@ -64,7 +64,7 @@ def _read(partition: Partition, _: Wanted) -> Iterator[Batch]:
     yield Batch(empty, numbered(0, 0), before or header.lines, cut if held else [])
 
 
-def _read_regular(block: bytes, before: int, header: Header) -> Batch | None:
+def read_regular(block: bytes, before: int, header: Header) -> Batch | None:
     """The quick way, if each line proves to be exactly one whole row."""
     if _FROM_A_SQL_CLIENT.search(block[-80:].decode(errors="replace")):
         return None

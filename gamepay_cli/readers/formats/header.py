@@ -29,7 +29,10 @@ class Header:
 
 def find_header(head: str, target: Destination) -> Header:
     """The delimiter and row that name the required fields, or else the most table-like ones."""
-    samples = {mark: _sample(head, mark) for mark in target.source.delimiter or _DELIMITERS}
+    # The marks that the text lacks all read it alike, so one of them is tried.
+    marks = target.source.delimiter or _DELIMITERS
+    lacking = [mark for mark in marks if mark not in head]
+    samples = {mark: _sample(head, mark) for mark in marks if mark not in lacking[1:]}
     delimiter = max(samples, key=lambda mark: _fit(samples[mark][0], target))
     rows, ends = samples[delimiter]
     index = header_row(rows, target)
@@ -50,7 +53,7 @@ def find_header(head: str, target: Destination) -> Header:
 
 def header_row(rows: Sequence[Sequence[str]], target: Destination) -> int | None:
     """Which of the first rows is the header; None if there is none."""
-    filled = [index for index, row in enumerate(rows) if any(cell.strip() for cell in row)]
+    filled = [index for index, row in enumerate(rows) if "".join(row).strip()]
     # In a bare list, or under --columns, a later row that reads "player" is data.
     may_have_title = not target.source.columns and any(len(row) > 1 for row in rows)
     tried = filled if may_have_title else filled[:1]

@@ -15,7 +15,7 @@ from gamepay_cli.readers import limits
 from gamepay_cli.readers.batch import UnreadableError
 from gamepay_cli.readers.sources.discovery import InputFile
 from gamepay_cli.readers.sources.zipped import unzipped
-from gamepay_cli.workspace.addresses import filesystem_of
+from gamepay_cli.workspace.addresses import open_file
 
 HEAD_BYTES = 2**16
 ZIP_START = b"PK\3\4"
@@ -41,8 +41,7 @@ class Stream:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        fs, path = filesystem_of(self.file.address)
-        with fs.open(path, "rb") as packed:
+        with open_file(self.file.address) as packed:
             if not self.codec:
                 yield packed
                 return
@@ -120,7 +119,7 @@ def stream_of(file: InputFile) -> tuple[Stream, bytes]:
     if codec:
         with Stream(file, codec).open() as handle:
             start = handle.read(HEAD_BYTES)
-    has_bare_returns = start.count(b"\r") > 2 * start.count(b"\n")
+    has_bare_returns = b"\r" in start and start.count(b"\r") > 2 * start.count(b"\n")
     return Stream(file, codec, has_bare_returns or not _is_utf8(file.source.encoding)), start
 
 
