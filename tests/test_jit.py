@@ -5,12 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numba
 import pytest
 
+from gamepay_cli.compiled.ahead import compiling_ahead
 from gamepay_cli.compiled.jit import in_parallel
+from gamepay_cli.progress import shown_by
 from tests.conftest import ROOT
 from tests.workspace.faults import fill_disk, obey_permissions, read_only
 
@@ -70,6 +74,29 @@ def test_a_full_disk_does_not_bring_old_code_back(run_anew, monkeypatch):
         patch.setattr("numba.core.caching.IndexDataCacheFile._save_data", lambda *_: fill_disk())
         assert run_anew(10) == (210, False)
     assert run_anew(10) == (210, False)
+
+
+def test_compiling_is_a_step_on_any_thread_and_loading_is_not(run_anew):
+    labels = []
+    with shown_by(lambda label, _: nullcontext(labels.append(label))):
+        for _ in range(2):
+            in_parallel(lambda start, _: start or run_anew(), 2, 2)
+    assert labels == ["Compiling, on first use only"]
+
+
+def test_a_second_process_starts_at_a_miss_and_ends_with_the_block(run_anew, tmp_path, monkeypatch):
+    note = tmp_path / "pid"
+    script = f"import os, time; print(os.getpid(), file=open({str(note)!r}, 'a')); time.sleep(60)"
+    (tmp_path / "sleeper.py").write_text(script)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    with compiling_ahead("sleeper"):
+        assert [run_anew(3), run_anew(40)] == [(63, False), (840, False)]
+        deadline = time.monotonic() + 20
+        while not (note.exists() and note.read_text()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(note.read_text()), 0)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import click
 
 from gamepay_cli.cli import ingest, options, uplift_text
 from gamepay_cli.cli.terminal import Terminal, cell, say, table
+from gamepay_cli.compiled.ahead import compiling_ahead
 from gamepay_cli.plurals import counted
 from gamepay_cli.results import Json
 from gamepay_cli.settings import as_flags
@@ -55,7 +56,7 @@ def command(
     from gamepay_cli.stages import run
 
     sources = ingest.sources_from(paths, arguments)
-    with open_job(**arguments) as job:
+    with compiling_ahead("gamepay_cli.stages.warm_up"), open_job(**arguments) as job:
         terminal.show(run.run(job, sources, retrain_days, targets), _render)
 
 

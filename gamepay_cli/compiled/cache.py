@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from gamepay_cli import __version__
 from gamepay_cli.progress import log
@@ -88,6 +89,13 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp(), __version__, _borrowed_code(function)
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which machine code does not need."""
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+        return None
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with suppress(OSError):

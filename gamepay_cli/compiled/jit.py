@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
@@ -11,9 +12,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gamepay_cli.compiled.cache import cache_for
+from gamepay_cli.compiled.compilers import KernelCompiler, PartCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
@@ -21,7 +25,7 @@ def kernel(function: F) -> F:
 
     Division by zero gives inf or nan as in numpy, which lets loops vectorise.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     compiled._cache = cache_for(function)
     return cast(F, compiled)
 
@@ -30,8 +34,10 @@ def inlined(function: F) -> F:
     """Compile a part of a kernel's inner loop into its caller. It may not allocate arrays.
 
     That spares it numba's reference counting, which costs two atomic operations for each view.
+    Only kernels and other parts can call it.
     """
-    return cast(F, numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function))
+    options = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(pipeline_class=PartCompiler, **options)(function))
 
 
 def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
@@ -69,5 +75,6 @@ def in_parallel(task: Callable[[int, int], T], size: int, pieces: int | None = N
     ranges = list(pairwise(size * piece // pieces for piece in range(pieces + 1)))
     if pieces == 1 or thread_count() == 1:
         return [task(*bounds) for bounds in ranges]
+    context = copy_context()  # It holds the display of progress.
     with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(task, *zip(*ranges, strict=True)))
+        return list(pool.map(lambda bounds: context.copy().run(task, *bounds), ranges))
