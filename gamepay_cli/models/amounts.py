@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 from gamepay_cli.graph.csr import Array
 from gamepay_cli.models.blend import Blend
 from gamepay_cli.models.encoding import Codes
-from gamepay_cli.models.learners.members import Member
+from gamepay_cli.models.learners.boosting import correcting_trees
 from gamepay_cli.models.learners.regression import fit_numbers
-from gamepay_cli.models.learners.trees import correcting_trees
 from gamepay_cli.models.selection.search import on_all_threads
 from gamepay_cli.models.selection.validation import FOLDS, Split
 
@@ -34,9 +33,8 @@ def fit_amounts(
 
     def fit(fold: int) -> Blend:
         train, judged = ((own[side], logs[side]) for side in (folds != fold, folds == fold))
-        members: list[Member] = [fit_numbers(*train)]
-        members += correcting_trees(members[0], train, judged, seed)
-        return Blend(members, [1.0] * len(members))
+        regression = fit_numbers(*train)
+        return Blend([regression, correcting_trees(regression, train, judged, seed)], [1.0, 1.0])
 
     fits, guesses = on_all_threads(fit, range(split.rounds)), np.zeros(len(held))
     for fold, blend in enumerate(fits):

@@ -6,7 +6,8 @@ can learn the shape of that from tens of thousands of rows, and the rare label n
 
 import numpy as np
 
-from gamepay_cli.models.learners.trees import Trees, counting_trees
+from gamepay_cli.models.learners.boosting import counting_trees
+from gamepay_cli.models.learners.trees import Trees
 from gamepay_cli.models.selection.search import Search
 
 _FEWEST_ROWS = 1000

@@ -102,8 +102,6 @@ def _warnings(
 
     in_use = {name: sign for name, sign in changing.items() if made_from(name).intersection(used)}
     warnings = leak_warnings(account.suspicious, in_use, settings.ignore_attribute)
-    if settings.model == "auto" and "logistic+gbdt" not in account.validation.sample_auc:
-        warnings.append("This model has no boosted trees. Once LightGBM loads, use `run --force`.")
     return warnings + [
         f"{flag(name)} has no effect on --model {settings.model}."
         for name in unused_settings(settings)

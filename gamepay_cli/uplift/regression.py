@@ -9,25 +9,14 @@ import numpy as np
 
 from gamepay_cli.models.blend import Blend
 from gamepay_cli.models.encoding import Codes, code_counts, look_up
+from gamepay_cli.models.learners.boosting import Boosting
+from gamepay_cli.models.learners.growing import Shape
 from gamepay_cli.models.learners.linear import Additive, normal_scores
-from gamepay_cli.models.learners.trees import from_booster, load_lightgbm
 from gamepay_cli.uplift.experiment import Numbers
 
 _PRIOR_VARIANCES = np.logspace(-8, 0, 33)
 _EVIDENCE = 1.0
 """The log-likelihood by which slopes must beat having none."""
-_BOOSTING = {
-    "objective": "regression",
-    "boost_from_average": False,
-    "learning_rate": 0.15,
-    "num_leaves": 6,
-    "min_data_in_leaf": 50,
-    "max_bin": 31,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbosity": -1,
-}
 _ROUNDS = 60
 
 
@@ -64,13 +53,13 @@ def scaled(blend: Blend, factor: float) -> Blend:
 
 def fit_steps(rows: Targets) -> Blend:
     """Boosted trees, in which a split must gain more than the best of useless fields would."""
-    lightgbm = load_lightgbm()
     if not rows.codes.size:
         return Blend([], [], rows.mean)
     least_gain = 2 + 2 * np.log(rows.codes.shape[1])
-    data = lightgbm.Dataset(rows.codes, rows.targets - rows.mean, weight=rows.precisions)
-    booster = lightgbm.train({**_BOOSTING, "min_gain_to_split": least_gain}, data, _ROUNDS)
-    return Blend([from_booster(booster)], [1.0], rows.mean)
+    boosting = Boosting(Shape(6, least_rows=50, penalty=0, least_gain=least_gain), 0.15, 1)
+    rest, precisions = rows.targets - rows.mean, rows.precisions
+    trees = boosting.fixed(rows.codes, 0, lambda x: (precisions * (rest - x), precisions), _ROUNDS)
+    return Blend([trees], [1.0], rows.mean)
 
 
 def fit_slopes(rows: Targets) -> Blend:

@@ -1,6 +1,5 @@
 """The encoding, and each kind of member against its library or a slow twin."""
 
-import lightgbm
 import numpy as np
 import polars as pl
 import pytest
@@ -11,8 +10,8 @@ from sklearn.ensemble import RandomForestClassifier
 from gamepay_cli.models.calibration import Calibration, best_list_size
 from gamepay_cli.models.encoding import Encoding, code_counts, look_up
 from gamepay_cli.models.learners.binned_fm import BINS, _bins
+from gamepay_cli.models.learners.forest import from_forest
 from gamepay_cli.models.learners.linear import Additive
-from gamepay_cli.models.learners.trees import from_booster, from_forest
 
 
 @pytest.fixture(scope="module")
@@ -63,14 +62,6 @@ def test_a_very_common_value_gets_its_own_bin_and_the_rest_share_evenly():
     counts[0, 1], counts[0, 2:72] = 9000, 10
     sizes = np.bincount(_bins(counts)[0], counts[0])
     assert sizes.tolist() == [0, 9000, *[100] * (BINS - 1)]
-
-
-def test_stored_trees_score_as_lightgbm_does(examples):
-    booster = lightgbm.train(
-        {"objective": "binary", "verbose": -1}, lightgbm.Dataset(*examples), 20
-    )
-    expected = booster.predict(examples[0], raw_score=True)
-    assert from_booster(booster).predict(examples[0]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_stored_trees_score_as_a_forest_does(examples):

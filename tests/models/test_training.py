@@ -1,6 +1,5 @@
 """Every model passes one planted-signal suite, and choices follow the evidence."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -123,15 +122,6 @@ def test_a_column_that_gives_the_label_away_is_named(share):
     tells = known.labels & (np.arange(len(known.labels)) % 10 < 10 * share)
     known.features.insert_column(0, pl.Series("tier", np.where(tells, "vip", "free")))
     assert list(fit_model([known], Settings(model="logistic"))[1].suspicious) == ["tier"]
-
-
-def test_without_lightgbm_auto_goes_on_and_gbdt_says_what_to_install(monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "lightgbm", None)
-    model, _ = fit_model([cohort(0, smooth)], Settings())
-    assert judged(model, cohort(1, smooth)) > 0.78
-    assert "without boosted trees" in caplog.text
-    with pytest.raises(UsageError, match="libgomp1"):
-        fit_model([cohort(0, smooth)], Settings(model="gbdt"))
 
 
 def test_only_an_attribute_is_suspected_of_telling_another_target():

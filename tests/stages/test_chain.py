@@ -1,7 +1,6 @@
 """The commands of the chain, from exports to scores."""
 
 import json
-import sys
 from pathlib import Path
 
 import duckdb
@@ -161,13 +160,6 @@ def test_undated_guilds_are_warned_of_when_everyone_is_in_one(gamepay, loaded):
     members = small_game()["players"].select("player_id", guild_id=pl.int_range(1200) % 37)
     loaded(guilds=members)
     assert "Rows of `guilds` have no time" in gamepay("run", "--as-of", JUDGED, *QUICK).message
-
-
-def test_a_model_made_without_lightgbm_keeps_saying_so(gamepay, small_workspace, monkeypatch):
-    monkeypatch.setitem(sys.modules, "lightgbm", None)
-    training = ("train", "--as-of", TRAINED, "--model", "auto", *QUICK[2:])
-    gamepay(*training)
-    assert "run --force" in gamepay(*training).message
 
 
 def test_a_game_with_no_payments_is_refused(gamepay, loaded):

@@ -7,19 +7,13 @@ from functools import partial
 from gamepay_cli.evaluation.uncertainty import auc_gain
 from gamepay_cli.models.encoding import Codes
 from gamepay_cli.models.learners.binned_fm import fm_trials
+from gamepay_cli.models.learners.boosting import boosting_trials, correcting_trial
+from gamepay_cli.models.learners.forest import forest_trials
 from gamepay_cli.models.learners.linear import linear_trials
 from gamepay_cli.models.learners.members import Trial
 from gamepay_cli.models.learners.regression import regression_trial
-from gamepay_cli.models.learners.trees import (
-    NoLightGbmError,
-    boosting_trials,
-    correcting_trial,
-    forest_trials,
-    load_lightgbm,
-)
 from gamepay_cli.models.play import expected_play
 from gamepay_cli.models.selection.search import Result, Search
-from gamepay_cli.progress import log
 from gamepay_cli.settings import Settings
 
 _FM = ("factors", "regularization", "learning_rate", "epochs")
@@ -47,11 +41,6 @@ def _auto(settings: Settings, search: Search) -> list[Result]:
     """
     is_asked = settings.loss != Settings.loss or any(getattr(settings, x) is not None for x in _FM)
     codes, asked = search.sample.codes, _fm(settings, search) if is_asked else []
-    try:
-        load_lightgbm()
-    except NoLightGbmError as problem:
-        log.warning("%s The blend goes on without boosted trees.", problem)
-        return [*search.best([regression_trial(None)]), *asked]
     (regression,) = search.best([regression_trial(expected_play(search, settings.seed))])
     (corrected,) = search.best([correcting_trial(settings, codes)], regression)
     gain = auc_gain(search.held_labels, corrected.scores, regression.scores)
