@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from gamepay_cli.compiled.jit import kernel
 from gamepay_cli.features.blocks.events import EVENT_PREFIXES
 from gamepay_cli.features.history import history_at
-from gamepay_cli.features.rollups import DAY, PER_NAME, Rollup, ids_of, joined
-from gamepay_cli.graph.csr import Array, frozen
+from gamepay_cli.features.rollups import DAY, ITEM, Rollup, ids_of, joined, unpacked
+from gamepay_cli.graph.csr import Array
 from gamepay_cli.graph.numbering import number_ids
 from gamepay_cli.periods import midnight
 
@@ -103,13 +103,8 @@ def _per_name(
     events, start = np.zeros(len(players), np.int64), 0
     for table, own_names in rollups:
         own_slots = np.array([slots.get(name, -1) for name in own_names], np.int64)
-        for batch in table.to_batches():
-            rows = slice(start, start := start + batch.num_rows)
-            lengths = frozen(batch["name"].value_lengths(), np.int32)
-            items = tuple(
-                frozen(batch[name].flatten(), kind)
-                for name, kind in zip(PER_NAME, "iidd", strict=True)
-            )
+        for lengths, items in unpacked(table, ITEM):
+            rows = slice(start, start := start + len(lengths))
             _add_items(players[rows], lengths, items, own_slots, grids, events[rows])
     return events, {
         prefix + name: grid[slot]
@@ -122,19 +117,19 @@ def _per_name(
 def _add_items(
     players: Array,
     lengths: Array,
-    items: tuple[Array, ...],
+    items: Array,
     slots: Array,
     grids: tuple[Array, Array, Array],
     events: Array,
 ) -> None:
-    (names, counts, sums, peaks), (all_counts, all_sums, all_peaks) = items, grids
-    item = 0
+    (counts, sums, peaks), place = grids, 0
     for row, player in enumerate(players):
         for _ in range(lengths[row]):
-            events[row] += counts[item]
-            slot = slots[names[item]]
+            item, place = items[place], place + 1
+            events[row] += item["count"]
+            slot = slots[item["name"]]
             if slot >= 0:
-                all_counts[slot, player] += counts[item]
-                all_sums[slot, player] += sums[item]
-                all_peaks[slot, player] = np.fmax(all_peaks[slot, player], peaks[item])
-            item += 1
+                counts[slot, player] += item["count"]
+                if not np.isnan(item["max"]):  # Most events have no value.
+                    sums[slot, player] += item["sum"]
+                    peaks[slot, player] = np.fmax(peaks[slot, player], item["max"])

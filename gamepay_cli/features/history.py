@@ -6,6 +6,7 @@ it was reached in.
 
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,14 +17,16 @@ from gamepay_cli.compiled.jit import kernel
 from gamepay_cli.features.blocks.history import HALF_LIVES, NAME_HALF_LIFE
 from gamepay_cli.features.rollups import (
     DAY,
+    ITEM,
     NEVER,
     Rollup,
-    as_lists,
     cells_of,
     ids_of,
     joined,
     latest_levels,
     maxima,
+    packed,
+    unpacked,
 )
 from gamepay_cli.graph.csr import Array
 from gamepay_cli.graph.numbering import number_ids, positions
@@ -32,6 +35,9 @@ from gamepay_cli.periods import midnight
 _ONE = 1 << 16
 """A faded count is kept in these parts of one."""
 _LONGEST_GAP = 2000
+_DATES = np.zeros(0, np.int64)
+_TALLY = np.dtype([("name", "<i4"), ("last_day", "<i4"), ("count", "<i8"), ("faded", "<i8")])
+"""What a history's `items` hold for each of a player's event names."""
 _FADED_DAYS = [f"faded_days_{days}" for days in HALF_LIVES]
 
 
@@ -47,35 +53,34 @@ def rolled(earlier: Sequence[Rollup], days: Sequence[Rollup]) -> Rollup:
     times = joined(both, "last_time", np.int64)
     dates = times // DAY
     names = sorted({name for _, own in both for name in own})
-    rows, slots = _items(both, names)
-    keys, cells = cells_of(players[rows], count, slots, max(1, len(names)))
-    owners, carried = keys // max(1, len(names)), int(np.searchsorted(rows, known))
+    old_rows, old_slots, old = _items(earlier, names, _TALLY, "last_day", "count", "faded")
+    rows, slots, (counts,) = _items(days, names, ITEM, "count")
+    rows += known
+    slots = np.concatenate([old_slots, slots])
+    keys, cells = cells_of(
+        players[np.concatenate([old_rows, rows])], count, slots, max(1, len(names))
+    )
+    owners, carried = keys // max(1, len(names)), len(old_rows)
 
-    def carry(column: str, groups: Array, size: int, empty: int = 0) -> NDArray[np.int64]:
-        values = np.full(size, empty, np.int64)
-        values[groups] = joined(earlier, column, np.int64)
-        return values
+    def carry(values: Array, groups: Array, size: int, empty: int = 0) -> NDArray[np.int64]:
+        carried = np.full(size, empty, np.int64)
+        carried[groups] = values
+        return carried
 
-    def of_players(column: str) -> NDArray[np.int64]:
-        return carry(column, players[:known], count)
+    def of_players(column: str, empty: int = 0) -> NDArray[np.int64]:
+        return carry(joined(earlier, column, np.int64), players[:known], count, empty)
 
-    def of_cells(column: str, empty: int = 0) -> NDArray[np.int64]:
-        return carry(column, cells[:carried], len(keys), empty)
+    def of_cells(values: Array, empty: int = 0) -> NDArray[np.int64]:
+        return carry(values, cells[:carried], len(keys), empty)
 
-    last_day = carry("last_time", players[:known], count, NEVER) // DAY
+    last_day = of_players("last_time", NEVER) // DAY
     played = last_day, of_players("days"), np.array([of_players(name) for name in _FADED_DAYS])
-    _add(players[known:], dates[known:], None, _decay(*HALF_LIVES), played)
-    seen = of_cells("last_day", NEVER // DAY), of_cells("count"), of_cells("faded")[None]
-    counts = joined(days, "count", np.int64)
-    _add(cells[carried:], dates[rows[carried:]], counts, _decay(NAME_HALF_LIFE), seen)
+    _add(players[known:].astype(np.int64), dates[known:], _DATES, _decay(*HALF_LIVES), played)
+    seen = of_cells(old[0], NEVER // DAY), of_cells(old[1]), of_cells(old[2])[None]
+    _add(cells[carried:], dates[rows], counts, _decay(NAME_HALF_LIFE), seen)
     firsts = np.concatenate([joined(earlier, "first_day", np.int64), dates[known:]])
     levels = joined(both, "level_time", np.int64), joined(both, "level", np.float64)
-    per_name = {
-        "name": (keys - owners * len(names)).astype(np.int32),
-        "last_day": seen[0].astype(np.int32),
-        "count": seen[1],
-        "faded": seen[2][0],
-    }
+    per_name = keys - owners * len(names), seen[0], seen[1], seen[2][0]
     columns = {
         "player_id": ids.to_arrow(),
         "first_day": -maxima(players, count, -firsts, NEVER),
@@ -83,7 +88,7 @@ def rolled(earlier: Sequence[Rollup], days: Sequence[Rollup]) -> Rollup:
         **dict(zip(("level", "level_time"), latest_levels(players, count, *levels), strict=True)),
         "days": played[1],
         **dict(zip(_FADED_DAYS, played[2], strict=True)),
-        **as_lists(per_name, owners, count),
+        "items": packed(_TALLY, per_name, owners, count),
     }
     return pa.table(columns), names
 
@@ -121,14 +126,13 @@ def _per_name(
     history: Sequence[Rollup], found: Array, size: int, names: Sequence[str], today: int
 ) -> dict[str, Array]:
     """Row -1 and slot -1, of the players and names that are not wanted, land in spare cells."""
-    rows, slots = _items(history, names)
-    rows, counts = found[rows], joined(history, "count", np.int64)
-    since = today - joined(history, "last_day", np.int64)
+    rows, slots, tallies = _items(history, names, _TALLY, "last_day", "count", "faded")
+    rows, since, counts = found[rows], today - tallies[0], tallies[1]
     decay = _decay(NAME_HALF_LIFE)[0, (since - 1).clip(0, _LONGEST_GAP)]
     columns: dict[str, Array] = {"events_ever": np.bincount(rows + 1, counts, size + 1)[1:]}
     for prefix, values, missing in (
         ("ever:", counts, 0),
-        ("faded:", joined(history, "faded", np.int64) * decay / _ONE, 0),
+        ("faded:", tallies[2] * decay / _ONE, 0),
         ("days_without_", since, np.nan),
     ):
         grid = np.full((len(names) + 1, size + 1), missing, np.float32)
@@ -137,17 +141,21 @@ def _per_name(
     return columns
 
 
-def _items(rollups: Sequence[Rollup], names: Sequence[str]) -> tuple[Array, NDArray[np.int32]]:
-    """For each item of the lists, its row and its name's position in `names`, or -1."""
+def _items(
+    rollups: Sequence[Rollup], names: Sequence[str], item: np.dtype[Any], *fields: str
+) -> tuple[Array, Array, list[Array]]:
+    """For each item: its row, its name's position in `names` or -1, and some of its fields."""
     slot_of = {name: slot for slot, name in enumerate(names)}
-    lengths, slots = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
+    lengths, slots, pieces = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], [np.zeros(0, item)]
     for table, own in rollups:
         own_slots = np.array([slot_of.get(name, -1) for name in own], np.int32)
-        for lists in table["name"].chunks:
-            lengths.append(lists.value_lengths().to_numpy())
-            slots.append(own_slots[lists.flatten().to_numpy()])
+        for sizes, items in unpacked(table, item):
+            lengths.append(sizes)
+            slots.append(own_slots.take(items["name"]))
+            pieces.append(items)
     sizes = np.concatenate(lengths)
-    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), np.concatenate(slots)
+    values = [np.concatenate([items[x] for items in pieces], dtype=np.int64) for x in fields]
+    return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), np.concatenate(slots), values
 
 
 def _decay(*half_lives: int) -> NDArray[np.float64]:
@@ -159,7 +167,7 @@ def _decay(*half_lives: int) -> NDArray[np.float64]:
 def _add(
     groups: Array,
     dates: Array,
-    counts: Array | None,
+    counts: Array,
     decay: Array,
     tallies: tuple[Array, Array, Array],
 ) -> None:
@@ -167,7 +175,7 @@ def _add(
     last, totals, faded = tallies
     for row, group in enumerate(groups):
         gap = min(dates[row] - last[group], _LONGEST_GAP)
-        count = np.int64(gap > 0) if counts is None else counts[row]
+        count = counts[row] if len(counts) else np.int64(gap > 0)
         last[group] = dates[row]
         totals[group] += count
         for kind in range(len(decay)):

@@ -1,6 +1,6 @@
 """A day's raw rows summed per player and event name, so that later nights need not read them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from gamepay_cli.graph.numbering import number_ids
 
 UNNAMED = "unnamed"
 NEVER = np.iinfo(np.int64).min
-PER_NAME = ("name", "count", "sum", "max")
+ITEM = np.dtype([("name", "<i4"), ("count", "<i4"), ("sum", "<f8"), ("max", "<f8")])
 DAY = 86_400_000_000
 
 Rollup = tuple[pa.Table, Sequence[str]]
@@ -25,8 +25,8 @@ Rollup = tuple[pa.Table, Sequence[str]]
 def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict[str, int]]:
     """One row per player, sorted by id, and how often each event name occurred.
 
-    The PER_NAME columns are lists, with an item for each of the player's event names; `name` is its
-    position among the day's names. Times are in microseconds, and NaN is an unknown number.
+    `items` holds an ITEM for each of the player's event names; `name` is its position among the
+    day's names. Times are in microseconds, and NaN is an unknown number.
     """
     seen = pl.concat([events["player_id", "time"], matches["player_id", "time"]])
     ids, present = number_ids(seen["player_id"])
@@ -36,8 +36,8 @@ def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict
     keys, cells = cells_of(players, count, name_codes, slots)
     values = events["value"].to_numpy()
     per_name = (
-        (keys % slots).astype(np.int32),
-        np.bincount(cells).astype(np.int32),
+        keys % slots,
+        np.bincount(cells),
         _sums(cells, len(keys), values),
         maxima(cells, len(keys), values, np.nan),
     )
@@ -47,22 +47,37 @@ def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict
         "last_time": maxima(present, count, times, NEVER),
         "duration": _sums(players, count, events["duration"].to_numpy()),
         **dict(zip(("level", "level_time"), levels, strict=True)),
-        **as_lists(dict(zip(PER_NAME, per_name, strict=True)), keys // slots, count),
+        "items": packed(ITEM, per_name, keys // slots, count),
     }
     return pa.table(columns), dict(zip(names, np.bincount(name_codes).tolist(), strict=True))
 
 
-def as_lists(items: Mapping[str, Array], owners: Array, count: int) -> dict[str, pa.Array]:
-    """A list for each of `count` rows, from items in the order of the rows that own them."""
-    offsets = pa.array(offsets_of(np.bincount(owners, minlength=count)), pa.int32())
-    return {name: pa.ListArray.from_arrays(offsets, values) for name, values in items.items()}
+def packed(item: np.dtype[Any], fields: Sequence[Array], owners: Array, count: int) -> pa.Array:
+    """The bytes of some items for each of `count` rows. Parquet's lists take thrice as long.
+
+    The items are in the order of the rows that own them.
+    """
+    items = np.empty(len(owners), item)
+    for name, values in zip(item.names or (), fields, strict=True):
+        items[name] = values
+    offsets = offsets_of(np.bincount(owners, minlength=count)) * item.itemsize
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(items.view(np.uint8))]
+    return pa.Array.from_buffers(pa.large_binary(), count, buffers)
+
+
+def unpacked(table: pa.Table, item: np.dtype[Any]) -> Iterator[tuple[Array, Array]]:
+    """For a piece of a table at a time, each row's count of items, and the items."""
+    for chunk in table["items"].cast(pa.large_binary()).chunks:
+        _, offsets, data = chunk.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+        items = frozen(np.frombuffer(memoryview(data)[bounds[0] : bounds[-1]], item), item)
+        yield np.diff(bounds) // item.itemsize, items
 
 
 def joined(rollups: Sequence[Rollup], column: str, kind: DTypeLike) -> Array:
-    """A column of several roll-ups as one array; of a column of lists, their items."""
-    chunks = (chunk for table, _ in rollups for chunk in table[column].chunks)
-    flat = (chunk.flatten() if pa.types.is_list(chunk.type) else chunk for chunk in chunks)
-    return np.concatenate([np.zeros(0, kind), *(part.to_numpy() for part in flat)], dtype=kind)
+    """A column of several roll-ups as one array."""
+    chunks = (chunk.to_numpy() for table, _ in rollups for chunk in table[column].chunks)
+    return np.concatenate([np.zeros(0, kind), *chunks], dtype=kind)
 
 
 def ids_of(rollups: Sequence[Rollup]) -> pl.Series:

@@ -11,6 +11,8 @@ import polars as pl
 from gamepay_cli.evaluation.metrics import Labels
 from gamepay_cli.features.attributes import attribute_names, attributes_at, typed
 from gamepay_cli.features.game import Game
+from gamepay_cli.graph.csr import Array
+from gamepay_cli.graph.numbering import number_keys
 from gamepay_cli.schemas import IS_PURCHASE
 
 _CHANGING_WORDS = re.compile(
@@ -36,7 +38,8 @@ def changing_columns(game: Game) -> dict[str, str]:
 
     The signs come from before the cut-off only, as everything that is stored for it does.
     """
-    names = [x for x in attribute_names(game.players) if _is_snapshot(_rows(game.players, x))]
+    ids = number_keys(game.players.select("player_id"))[1]
+    names = [x for x in attribute_names(game.players) if _is_snapshot(_rows(game.players, ids, x))]
     if not names:
         return {}
     active = game.active.gather_every(1 + game.active.height // _SAMPLE)
@@ -51,7 +54,7 @@ def changing_columns(game: Game) -> dict[str, str]:
     for name in names:
         values = typed(stated[name], game.as_of)
         signs[name] = (
-            _two_values(_rows(game.players, name))
+            _two_values(_rows(game.players, ids, name))
             or _marks_payers(values.filter(is_clear), has_paid[is_clear])
             or _grows_with_play(values, active)
             or _telling_name(name)
@@ -59,21 +62,25 @@ def changing_columns(game: Game) -> dict[str, str]:
     return {name: sign for name, sign in signs.items() if sign}
 
 
-def _rows(players: pl.DataFrame, name: str) -> pl.DataFrame:
-    columns = {"id": players["player_id"], "time": players["time"], "value": players[name]}
-    return pl.DataFrame(columns).drop_nulls("value")
+def _rows(players: pl.DataFrame, ids: Array, name: str) -> pl.DataFrame:
+    """The rows that state an attribute, and how many of them each one's player has."""
+    is_stated = players[name].is_not_null().to_numpy()
+    rows = {"id": ids, "time": players["time"], "value": players[name]}
+    return pl.DataFrame(rows | {"count": np.bincount(ids, is_stated)[ids]}).filter(is_stated)
 
 
 def _is_snapshot(rows: pl.DataFrame) -> bool:
     """Not if players have a history of dated values, nor if one day of export dates them all."""
     if rows["time"].has_nulls():
         return True
-    is_history = rows.n_unique(["id", "time"]) > (1 + _HISTORY_SHARE) * rows["id"].n_unique()
-    return not is_history and rows["time"].dt.date().n_unique() > 1
+    repeated, players = rows.filter(pl.col("count") > 1), (1 / rows["count"]).sum()
+    changes = repeated.n_unique(["id", "time"]) - repeated["id"].n_unique()
+    days = rows["time"].dt.date()
+    return bool(changes <= _HISTORY_SHARE * players and days.min() != days.max())
 
 
 def _two_values(rows: pl.DataFrame) -> str | None:
-    repeated = rows.filter(pl.col("id").is_duplicated()).unique()
+    repeated = rows.filter(pl.col("count") > 1).unique()
     return "some players have two values" if repeated["id", "time"].is_duplicated().any() else None
 
 

@@ -15,6 +15,8 @@ Codes = NDArray[np.int32]
 _AHEAD = 24
 _ROWS_PER_CALL = 1 << 18
 """Enough to outweigh the cost of calling polars, and few enough to copy."""
+_WORTH_KEYS = 1000
+_LEADING_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.uint64)
 
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, Codes]:
@@ -26,15 +28,33 @@ def number_ids(ids: pl.Series) -> tuple[pl.Series, Codes]:
 def in_order(distinct: pl.DataFrame, codes: Codes) -> tuple[pl.Series, Codes]:
     """Sort a column of distinct ids, and change the codes to match, in place."""
     ids = distinct.to_series()
-    order = ids.arg_sort()
+    order = _sorting(ids)
     places = np.empty(len(order), np.int32)
-    places[order.to_numpy()] = np.arange(len(order), dtype=np.int32)
+    places[order] = np.arange(len(order), dtype=np.int32)
 
     def renumber(start: int, stop: int) -> None:
         codes[start:stop] = places.take(codes[start:stop])
 
     in_parallel(renumber, len(codes), _calls(len(codes)))
     return ids.gather(order), codes
+
+
+def _sorting(ids: pl.Series) -> Array:
+    """As `arg_sort`, by eight bytes past those that all share. Only ties are compared as text."""
+    if len(ids) < _WORTH_KEYS or ids.dtype != pl.String or ids.has_nulls():
+        return ids.arg_sort().to_numpy()
+    first, last = (str(text).encode() for text in (ids.min(), ids.max()))
+    shared = next((n for n in range(len(first)) if first[n] != last[n]), len(first))
+    texts = ids.rechunk().to_arrow()
+    bounds = np.frombuffer(texts.buffers()[1], np.int64, len(ids) + 1, 8 * texts.offset)
+    data = b"".join([memoryview(texts.buffers()[2]), bytes(8)])
+    words = np.ndarray(len(data) - 7, ">u8", data, strides=1)[bounds[:-1] + shared]
+    keys = words & _LEADING_BYTES.take(np.diff(bounds) - shared, mode="clip")
+    order = np.argsort(keys)
+    is_equal = np.diff(keys[order]) == 0
+    tied = np.flatnonzero(np.append(is_equal, False) | np.append(False, is_equal))
+    order[tied] = order[tied][ids.gather(order[tied]).arg_sort().to_numpy()]
+    return order
 
 
 class Numbering:

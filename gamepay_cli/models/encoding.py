@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gamepay_cli.compiled.jit import in_parallel, kernel
+from gamepay_cli.graph.csr import Array, frozen
 
 Codes = NDArray[np.uint8]
 """(rows, fields). 0 is an unknown value, and 1 to 255 rise with the value."""
@@ -20,6 +21,8 @@ CODE_COUNT = 256
 _MAX_CATEGORIES = 16
 _MIN_CATEGORY_ROWS = 10
 _MAX_ROWS_FOR_EDGES = 50_000
+_ROWS_AT_ONCE, _ROWS_IN_CACHE = 70_000, 500
+_KEY_BITS = 16
 _TABLE = pl.Schema(
     {
         "column": pl.String(),
@@ -53,11 +56,12 @@ class Encoding:
     def learn(cls, features: pl.DataFrame) -> "Encoding":
         """Columns that never vary, and rare categories, get no field."""
         rows = features.gather_every(1 + features.height // _MAX_ROWS_FOR_EDGES)
-        found = (
-            _field(column.name, category, _numbers(column, category))
+        kinds = [
+            (column, category)
             for column in rows
             for category in (_categories(column) if column.dtype == pl.String else [None])
-        )
+        ]
+        found = in_parallel(lambda n, _: _field(*kinds[n]), len(kinds), len(kinds)) if kinds else []
         return cls([field for field in found if field])
 
     def to_table(self) -> pl.DataFrame:
@@ -69,18 +73,20 @@ class Encoding:
 
     def encode(self, features: pl.DataFrame) -> Codes:
         codes = np.empty((features.height, len(self.fields)), np.uint8)
-        edges = np.full((len(self.fields), CODE_COUNT), np.inf)
-        for position, field in enumerate(self.fields):
-            edges[position, : len(field.edges)] = field.edges
+        searches = [_search(field.edges) for field in self.fields]
         present = {column.name: column for column in features}
         absent = pl.repeat(None, features.height, dtype=pl.Float64, eager=True)
 
         def encode_rows(start: int, stop: int) -> None:
-            for position, field in enumerate(self.fields):
+            by_field = np.empty((len(self.fields), stop - start), np.uint8)
+            for field, search, own in zip(self.fields, searches, by_field, strict=True):
                 values = _numbers(present.get(field.column, absent)[start:stop], field.category)
-                _encode(values, edges[position], field.unknown, codes[start:stop], position)
+                _encode(values, *search, field.unknown, own)
+            for first in range(0, stop - start, _ROWS_IN_CACHE):
+                rows = slice(first, first + _ROWS_IN_CACHE)
+                codes[start:stop][rows] = by_field[:, rows].T
 
-        in_parallel(encode_rows, features.height, 1 + features.height // 20_000)
+        in_parallel(encode_rows, features.height, 1 + features.height // _ROWS_AT_ONCE)
         return codes
 
 
@@ -110,12 +116,15 @@ def _numbers(column: pl.Series, category: str | None) -> NDArray[np.float64]:
     if category is not None:
         wanted = pl.Series([category]).cast(column.dtype, strict=False)
         column = (column == wanted).fill_null(False)
-    return np.require(column.cast(pl.Float64, strict=False).to_numpy(), requirements=["C", "W"])
+    elif not column.dtype.is_numeric() or column.dtype.is_decimal():
+        column = column.cast(pl.Float64, strict=False)
+    return frozen(column.to_numpy(), np.float64)
 
 
-def _field(column: str, category: str | None, values: NDArray[np.float64]) -> Field | None:
+def _field(column: pl.Series, category: str | None) -> Field | None:
+    values = _numbers(column, category)
     known = np.sort(values[np.isfinite(values)])
-    edges = np.unique(known)[:-1]
+    edges = known[:-1][known[:-1] != known[1:]]
     if len(edges) > CODE_COUNT - 2:
         picks = np.arange(1, CODE_COUNT - 1) * len(known) // (CODE_COUNT - 1)
         edges = np.unique(known[picks])
@@ -124,20 +133,32 @@ def _field(column: str, category: str | None, values: NDArray[np.float64]) -> Fi
         return None
     median = 1 + int(np.searchsorted(edges, known[len(known) // 2]))
     typical = 0 if gaps > len(known) else median
-    return Field(column, category, edges.tolist(), typical, 0 if gaps else typical)
+    return Field(column.name, category, edges.tolist(), typical, 0 if gaps else typical)
+
+
+def _search(edges: list[float]) -> tuple[Array, Array]:
+    """The edges with an end, and how many lie below each value of a float32's leading bits."""
+    with np.errstate(over="ignore"):
+        bits = (np.array(edges, np.float32) + 0).view(np.int32) >> (32 - _KEY_BITS)
+    places = np.where(bits < 0, -1 - (bits & 0x7FFF), bits) + (1 << _KEY_BITS - 1)
+    below = np.arange(len(edges) + 1, dtype=np.uint8)
+    rising = below.repeat(np.diff(places + 1, prepend=0, append=1 << _KEY_BITS))
+    negative, positive = np.split(rising, 2)
+    return np.array([*edges, np.inf]), np.concatenate([positive, negative[::-1]])
 
 
 @kernel
-def _encode(
-    values: NDArray[np.float64], edges: NDArray[np.float64], unknown: int, codes: Codes, field: int
-) -> None:
-    """A search of fixed depth, with no branch to mispredict, over edges padded with infinity."""
+def _encode(values: Array, edges: Array, starts: Array, unknown: int, codes: Array) -> None:
+    """A value's leading bits leave an edge or two to compare it with, which takes no branch."""
     for row in range(len(values)):
-        value, below = values[row], np.uint64(0)
-        for shift in range(7, -1, -1):
-            step = np.uint64(1 << shift)
-            below += step * np.uint64(edges[below + step - np.uint64(1)] < value)
-        codes[row, field] = unknown if np.isnan(value) else np.int64(below) + 1
+        value = values[row]
+        bits = np.float32(np.float32(value) + np.float32(0)).view(np.uint32)
+        below = np.uint64(starts[bits >> np.uint32(32 - _KEY_BITS)])
+        below += np.uint64(edges[below] < value)
+        below += np.uint64(edges[below] < value)
+        while edges[below] < value:
+            below += np.uint64(1)
+        codes[row] = unknown if np.isnan(value) else np.int64(below) + 1
 
 
 @kernel

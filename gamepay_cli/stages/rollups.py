@@ -27,7 +27,7 @@ ROLLUP_ROWS_PER_TASK = 750_000
 DAYS_PER_STEP = 35
 
 _ENOUGH_PLAYERS = 100_000
-_REVISION = 1
+_REVISION = 2
 """Of roll-ups and histories. Raise it when either stores something else for the same rows."""
 _COMMAND = "gamepay features --force"
 _MATCH_COLUMNS = ["player_id", "time", "is_bot", "is_spectator"]

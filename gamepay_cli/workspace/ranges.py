@@ -37,14 +37,9 @@ class IdRange:
 
 def write_sorted(storage: Storage, name: str, rows: pa.Table) -> StoredFile:
     """`player_id` must be the first column. No value may be null, which makes reading quicker."""
-    rows = rows.cast(pa.schema(map(_never_null, rows.schema)))
+    rows = rows.cast(pa.schema(field.with_nullable(False) for field in rows.schema))
     options = {"compression": "lz4", "use_dictionary": False, "write_statistics": ["player_id"]}
     return storage.write_table(name, rows, row_group_size=ROW_GROUP_SIZE, **options)
-
-
-def _never_null(field: pa.Field) -> pa.Field:
-    kind = pa.list_(_never_null(field.type.value_field)) if pa.types.is_list(field.type) else None
-    return pa.field(field.name, kind or field.type, nullable=False)
 
 
 def split(storage: Storage, name: str, count: int) -> list[IdRange]:

@@ -1,10 +1,11 @@
 from collections import Counter
 
+import numpy as np
 import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamepay_cli.features.rollups import NEVER, UNNAMED, roll_up
+from gamepay_cli.features.rollups import ITEM, NEVER, UNNAMED, roll_up
 from gamepay_cli.schemas import TABLES
 
 EVENTS = st.lists(
@@ -29,7 +30,7 @@ def test_counts_and_levels_agree_with_going_through_the_rows(events):
     assert rollup["player_id"].to_pylist() == sorted({"b", *(e["player_id"] for e in events)})
     for row in pl.DataFrame(rollup).fill_nan(None).iter_rows(named=True):
         own = [event for event in events if event["player_id"] == row["player_id"]]
-        counts = [(list(names)[n], c) for n, c in zip(row["name"], row["count"], strict=True)]
+        counts = [(list(names)[n], c) for n, c, *_ in np.frombuffer(row["items"], ITEM)]
         assert counts == sorted(Counter(event["event"] or UNNAMED for event in own).items())
         levels = [(event["time"], event["level"]) for event in own if event["level"] is not None]
         assert (row["level_time"], row["level"]) == max(levels, default=(NEVER, None))

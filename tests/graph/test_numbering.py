@@ -23,6 +23,12 @@ def test_ids_are_numbered_in_sorted_order(values):
     assert (distinct.name, codes.dtype) == ("id", np.int32)
 
 
+@given(st.sampled_from(["", "7656119", "é" * 5]), st.sets(IDS | st.text("aé\0", max_size=12)))
+def test_many_ids_are_sorted_as_few_are(prefix, ends):
+    values = [prefix + end for end in [*ends, *map(str, range(10**8, 10**8 + 1000))]]
+    assert number_ids(pl.Series(values))[0].to_list() == sorted(values)
+
+
 @given(st.lists(IDS | st.none()), st.lists(IDS, unique=True))
 def test_positions_agree_with_a_list(values, among):
     expected = [among.index(value) if value in among else -1 for value in values]

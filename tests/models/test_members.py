@@ -23,7 +23,7 @@ def examples():
 
 @given(st.lists(st.floats(-1e300, 1e300) | st.none(), max_size=40), st.integers(2, 600))
 def test_codes_count_the_edges_below_a_value(later, distinct):
-    encoding = Encoding.learn(pl.DataFrame({"x": [None, *np.arange(distinct) ** 2.0]}))
+    encoding = Encoding.learn(pl.DataFrame({"x": [None, *(np.arange(distinct) - 9.0) ** 3]}))
     codes = encoding.encode(pl.DataFrame({"x": later}, {"x": pl.Float64}))[:, 0]
     edges = encoding.fields[0].edges
     assert codes.tolist() == [0 if x is None else 1 + sum(e < x for e in edges) for x in later]

@@ -18,8 +18,7 @@ def _compute(game: "Game") -> list[pl.Series]:
 
     guilds = guild_memberships(game.read("guilds"), game.as_of)
     is_payer = game.pays(guilds.players)
-    keys = np.unique((guilds.nodes.astype(np.int64) << 32) | guilds.groups)
-    nodes, groups, count = keys >> 32, keys & 0xFFFFFFFF, len(guilds.players)
+    nodes, groups, count = guilds.nodes, guilds.groups, len(guilds.players)
     sizes, paying = np.bincount(groups), np.bincount(groups, is_payer[nodes])
     mates = np.bincount(nodes, sizes[groups] - 1, count)
     paying_mates = np.bincount(nodes, paying[groups] - is_payer[nodes], count)

@@ -87,10 +87,11 @@ def _tenure(game: "Game") -> Array:
         game.friends.select(player_id="friend_id", time="time"),
     ]
     earlier = pl.concat(dated).filter(pl.col("time") < midnight(game.as_of))
-    firsts = earlier.group_by("player_id").min()
-    days = (game.as_of - firsts["time"].dt.date()).dt.total_days().to_numpy().astype(np.float32)
-    (elsewhere,) = game.rows_from(firsts["player_id"], {"days": days}, np.nan)
-    return np.asarray(np.fmax(elsewhere.to_numpy(), game.active["tenure"].to_numpy()), "i")
+    days = (game.as_of - earlier["time"].dt.date()).dt.total_days().to_numpy().astype(np.float32)
+    # The last item takes the rows of those who are not in the window.
+    longest = np.append(game.active["tenure"].to_numpy(), 0).astype(np.float32)
+    np.fmax.at(longest, game.rows_of(earlier["player_id"]), days)
+    return longest[:-1].astype(np.int32)
 
 
 def _habit(player: Portrait) -> str | None:

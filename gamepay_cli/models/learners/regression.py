@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from gamepay_cli.compiled.jit import in_parallel
 from gamepay_cli.graph.csr import Array
 from gamepay_cli.models.encoding import Codes, code_counts, look_up
 from gamepay_cli.models.learners.linear import Additive, distinct_gaps, normal_scores
@@ -132,15 +133,17 @@ def _derivatives(
     basis: _Basis, codes: Codes, free: Array, residuals: Array, curvatures: Array
 ) -> tuple[Array, Array]:
     """The log-likelihood's gradient and the loss's Hessian, a block of rows at a time."""
-    size = free.shape[1] + len(basis.fields)
-    gradient, hessian = np.zeros(size), np.zeros((size, size))
-    for start in range(0, len(codes), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+
+    def of_rows(start: int, stop: int) -> tuple[Array, Array]:
+        rows = slice(start, stop)
         own = look_up(basis.tables, codes[rows].take(basis.fields, 1))
         block = np.hstack([free[rows], own], dtype=np.float32)
-        gradient += residuals[rows].astype(np.float32) @ block
+        gradient = residuals[rows].astype(np.float32) @ block
         block *= np.sqrt(curvatures[rows, None], dtype=np.float32)
-        hessian += block.T @ block
+        return gradient, block.T @ block
+
+    parts = in_parallel(of_rows, len(codes), 1 + len(codes) // _ROWS_AT_ONCE)
+    gradient, hessian = (np.sum(own, 0, np.float64) for own in zip(*parts, strict=True))
     return gradient, hessian
 
 
