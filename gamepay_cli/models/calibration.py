@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _PAYERS_PER_BEND = 150
+_MOST_STEPS, _NO_GAIN = 100, 1e-13
 _LEVEL_DRIFT = 0.1
 """How far the overall log-odds are taken to move from one cut-off to the next."""
 
@@ -61,27 +62,37 @@ def rising_logistic(
 
     The penalty, on the squared slopes of the standardised inputs, also keeps them finite.
     """
-    from scipy.optimize import minimize
-
     inputs = inputs.astype(np.float64)
     shares = np.full(len(labels), 1 / len(labels)) if weights is None else weights / weights.sum()
     means, spreads = inputs.mean(1), inputs.std(1)
     spreads[spreads < 1e-9] = 1
     scaled, penalty = (inputs - means[:, None]) / spreads[:, None], penalty / len(labels)
 
-    def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        slopes = point[1:]
-        log_odds = point[0] + np.einsum("i,ij->j", slopes, scaled)
-        errors = (_sigmoid(log_odds) - labels) * shares
-        gradient = np.einsum("j,ij->i", errors, scaled) + 2 * penalty * slopes
-        value = (
-            np.logaddexp(0, np.where(labels, -log_odds, log_odds)) * shares
-        ).sum() + penalty * np.square(slopes).sum()
-        return value, np.concatenate([[errors.sum()], gradient])
+    columns = np.vstack([np.ones(len(labels)), scaled])
+    penalties = np.array([0, *[2 * penalty] * len(inputs)])
+    least = np.array([-np.inf, *[least_slope] * len(inputs)])
 
-    start = np.array([np.log(labels.mean() / (~labels).mean()), *[0.1] * len(inputs)])
-    bounds = [(None, None), *[(least_slope, None)] * len(inputs)]
-    best = minimize(loss, start, jac=True, bounds=bounds, options={"gtol": 1e-7}).x
+    def loss(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        log_odds = np.einsum("i,ij->j", point, columns)
+        losses = np.logaddexp(0, np.where(labels, -log_odds, log_odds))
+        return (losses * shares).sum() + penalties @ point**2 / 2, log_odds
+
+    # Newton's method on the slopes that are not held at their bound. No sum is left to BLAS,
+    # whose last bits depend on the count of threads.
+    best = np.array([np.log(labels.mean() / (~labels).mean()), *[0.1] * len(inputs)])
+    value, log_odds = loss(best)
+    for _ in range(_MOST_STEPS):
+        chances, move = _sigmoid(log_odds), np.zeros(len(best))
+        gradient = np.einsum("j,ij->i", (chances - labels) * shares, columns) + penalties * best
+        hessian = np.einsum("ij,kj->ik", columns * (chances * (1 - chances) * shares), columns)
+        free = np.flatnonzero((best > least) | (gradient < 0))
+        hessian += np.diag(penalties + 1e-12)
+        move[free] = np.linalg.solve(hessian[np.ix_(free, free)], -gradient[free])
+        if -gradient @ move < _NO_GAIN:
+            break
+        while (tried := loss(np.maximum(best + move, least)))[0] > value:
+            move /= 2
+        best, (value, log_odds) = np.maximum(best + move, least), tried
     slopes = best[1:] / spreads
     return slopes, float(best[0] - (slopes * means).sum())
 
@@ -113,13 +124,18 @@ def _matching_intercept(
     log_odds: NDArray[np.float64], labels: NDArray[np.bool_], weights: NDArray[np.float64]
 ) -> float:
     """The intercept at which the probabilities add up to the new payers that came."""
-    from scipy.optimize import brentq
-
     total = np.clip(weights[labels].sum(), weights.min() / 2, weights.sum() - weights.min() / 2)
-    bracket = -log_odds.max() - 40, -log_odds.min() + 40
-    return float(
-        brentq(lambda shift: (_sigmoid(log_odds + shift) * weights).sum() - total, *bracket)
-    )
+    low, high = -log_odds.max() - 40, -log_odds.min() + 40
+    shift = -log_odds.mean()
+    for _ in range(_MOST_STEPS):
+        chances = _sigmoid(log_odds + shift)
+        excess = (chances * weights).sum() - total
+        if abs(excess) < 1e-10 * total:
+            break
+        low, high = (low, shift) if excess > 0 else (shift, high)
+        shift -= excess / ((chances * (1 - chances) * weights).sum() + 1e-300)
+        shift = shift if low < shift < high else (low + high) / 2
+    return float(shift)
 
 
 def _sigmoid(log_odds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -20,7 +20,7 @@ Codes = NDArray[np.uint8]
 CODE_COUNT = 256
 _MAX_CATEGORIES = 16
 _MIN_CATEGORY_ROWS = 10
-_MAX_ROWS_FOR_EDGES = 50_000
+MAX_ROWS_FOR_EDGES = 50_000
 _ROWS_AT_ONCE, _ROWS_IN_CACHE = 70_000, 500
 _KEY_BITS = 16
 _TABLE = pl.Schema(
@@ -55,7 +55,7 @@ class Encoding:
     @classmethod
     def learn(cls, features: pl.DataFrame) -> "Encoding":
         """Columns that never vary, and rare categories, get no field."""
-        rows = features.gather_every(1 + features.height // _MAX_ROWS_FOR_EDGES)
+        rows = features.gather_every(1 + features.height // MAX_ROWS_FOR_EDGES)
         kinds = [
             (column, category)
             for column in rows

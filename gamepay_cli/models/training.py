@@ -10,7 +10,7 @@ from gamepay_cli.features.groups import is_social
 from gamepay_cli.models.account import Account, Validation, member_shares
 from gamepay_cli.models.amounts import fit_amounts
 from gamepay_cli.models.calibration import Calibration, best_list_size
-from gamepay_cli.models.encoding import Codes, Encoding
+from gamepay_cli.models.encoding import MAX_ROWS_FOR_EDGES, Codes, Encoding
 from gamepay_cli.models.leaks import suspicious_features
 from gamepay_cli.models.learners.linear import rule_trial
 from gamepay_cli.models.learners.table import LEARNERS
@@ -81,7 +81,8 @@ def _require_both_classes(cohorts: Sequence[Cohort]) -> None:
 
 
 def _encoded(features: pl.DataFrame, split: Split) -> tuple[Encoding, Codes]:
-    encoding = Encoding.learn(features[split.sample] if features.width else features)
+    rows = split.sample[:: 1 + len(split.sample) // MAX_ROWS_FOR_EDGES]
+    encoding = Encoding.learn(features[rows] if features.width else features)
     if not encoding.fields:
         raise DataError("No feature differs between the candidates, so there is nothing to learn.")
     return encoding, encoding.encode(features)

@@ -38,23 +38,33 @@ _LATEST_DAYS = 14
 
 
 def features_at(job: Job, settings: Settings, as_of: date) -> pl.DataFrame:
-    """A target's candidates at any cut-off. The main target stores none that `run` does not."""
-    workspace = job.workspace
+    """A target's candidates at any cut-off."""
+    if _is_stored(job, settings, as_of):
+        return load_features(job.workspace, settings, as_of)
+    return features.compute(job, settings, as_of)[0]
+
+
+def _is_stored(job: Job, settings: Settings, as_of: date) -> bool:
+    """The main target stores no features that `run` does not. Any other's are stored here."""
     if not settings.is_main:
         chain.ensure(replace(job, force=False), "features", settings, as_of)
-    elif workspace.stages.state(recipes.features(workspace, settings, as_of)).status != "fresh":
-        return features.compute(job, settings, as_of)[0]
-    return load_features(workspace, settings, as_of)
+        return True
+    recipe = recipes.features(job.workspace, settings, as_of)
+    return job.workspace.stages.state(recipe).status == "fresh"
 
 
 def cohort_at(job: Job, settings: Settings, as_of: date) -> Cohort:
     """`load_cohort` for a cut-off that may not be stored."""
-    return _cohort(job, settings, as_of, features_at(job, settings, as_of))
+    if _is_stored(job, settings, as_of):
+        return load_cohort(job, settings, as_of)
+    table = features.compute(job, settings, as_of)[0]
+    return _cohort(job, settings, as_of, table["player_id"], lambda: table)
 
 
 def load_cohort(job: Job, settings: Settings, as_of: date) -> Cohort:
     """A cut-off's stored candidates with their labels, less the ignored attributes."""
-    return _cohort(job, settings, as_of, load_features(job.workspace, settings, as_of))
+    load = partial(load_features, job.workspace, settings, as_of)
+    return _cohort(job, settings, as_of, load(["player_id"])["player_id"], load)
 
 
 def training_cohorts(
@@ -154,10 +164,11 @@ def _joined(cohorts: Sequence[Cohort]) -> Cohort:
     return replace(first, ids=ids, features=table, graph=_no_edges(len(ids)), **arrays)
 
 
-def _cohort(job: Job, settings: Settings, as_of: date, table: pl.DataFrame) -> Cohort:
-    ids, target = table["player_id"], target_of(settings)
-    ignored = {"player_id"}.union(*map(made_from, settings.ignore_attribute))
-    used = target.with_rules(table.drop(ignored & set(table.columns)))
+def _cohort(
+    job: Job, settings: Settings, as_of: date, ids: pl.Series, table: Callable[[], pl.DataFrame]
+) -> Cohort:
+    """The features are read last, when the whole graph is no longer held."""
+    target = target_of(settings)
     outcomes = load_outcomes(job.workspace, settings, as_of, ids)
     clean = stand_ins_at(job.workspace, as_of, settings.horizon, ids)
     graph, days = _no_edges(len(ids)), None
@@ -166,6 +177,8 @@ def _cohort(job: Job, settings: Settings, as_of: date, table: pl.DataFrame) -> C
         days = np.where(clean.weights > 0, days, np.nan).astype(np.float32)
     if not settings.newcomers:
         graph = load_graph(job.workspace, settings, as_of, or_compute=True).among(ids)
+    ignored = {"player_id"}.union(*map(made_from, settings.ignore_attribute))
+    used = target.with_rules(table().drop(pl.selectors.by_name(ignored, require_all=False)))
     known = clean.weights > 0, clean.weights, outcomes if target.is_amount else None
     return Cohort(ids, used, outcomes > 0, graph, *known, clean.warnings, days_played=days)
 

@@ -89,7 +89,8 @@ def run(job: Job, extras: Extras) -> EvaluateResult | chain.Made:
     if extras.by or rival is not None:
         players = judged.stored_players(workspace, settings, as_of)
         if extras.by:
-            values = judged.attribute(workspace, settings, as_of, extras.by, players["player_id"])
+            ids = players["player_id"]
+            (values,) = judged.attributes(workspace, settings, as_of, [extras.by], ids)
             groups = segments(players, values, words)
         contest = None if rival is None else against(players, rival, words)
     earlier = (
@@ -163,7 +164,7 @@ def _audiences(
     workspace: Workspace, settings: Settings, as_of: date, players: pl.DataFrame
 ) -> list[Segment]:
     names = audience_columns(judged.columns_at(workspace, settings, as_of)["attributes"])
-    columns = (judged.attribute(workspace, settings, as_of, x, players["player_id"]) for x in names)
+    columns = judged.attributes(workspace, settings, as_of, names, players["player_id"])
     words = target_of(settings).words
     return [row for values in columns for row in segments(players, values, words, _AUDIENCES_KEPT)]
 

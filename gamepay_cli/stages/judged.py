@@ -1,5 +1,6 @@
 """The players whom a backtest judges, each with their scores, the rules' and what happened."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import polars as pl
@@ -39,6 +40,7 @@ def judged_players(
 
 def stored_players(workspace: Workspace, settings: Settings, as_of: date) -> pl.DataFrame:
     """`judged_players` for the scores that are stored at a cut-off."""
+    from gamepay_cli.graph.numbering import positions
     from gamepay_cli.stages.snapshot import load_features
 
     require_labels(workspace.tables.span(), as_of, settings.horizon)
@@ -46,7 +48,8 @@ def stored_players(workspace: Workspace, settings: Settings, as_of: date) -> pl.
     rules = target_of(settings).rules.values()
     columns = {name for rule in rules for name in rule.meta.root_names()}
     features = load_features(workspace, settings, as_of, ["player_id", *columns])
-    return judged_players(workspace, settings, as_of, features, scores.sort("player_id"))
+    by_id = scores[positions(features["player_id"], scores["player_id"])]
+    return judged_players(workspace, settings, as_of, features, by_id)
 
 
 def columns_at(workspace: Workspace, settings: Settings, as_of: date) -> dict[str, list[str]]:
@@ -55,24 +58,31 @@ def columns_at(workspace: Workspace, settings: Settings, as_of: date) -> dict[st
     return dict(stored.summary["columns"])
 
 
-def attribute(
-    workspace: Workspace, settings: Settings, as_of: date, name: str, ids: pl.Series
-) -> pl.Series:
-    """An attribute or a feature of these players, as it stood at the cut-off."""
-    from gamepay_cli.features.groups import stored_name
+def attributes(
+    workspace: Workspace, settings: Settings, as_of: date, names: Sequence[str], ids: pl.Series
+) -> list[pl.Series]:
+    """Some attributes or features of these candidates, as they stood at the cut-off."""
+    from gamepay_cli.graph.numbering import positions
     from gamepay_cli.stages.snapshot import load_features
 
     groups = columns_at(workspace, settings, as_of)
+    columns = [_column_named(name, groups, as_of) for name in names]
+    values = load_features(workspace, settings, as_of, ["player_id", *dict.fromkeys(columns)])
+    rows = positions(ids, values["player_id"])
+    return [values[column].gather(rows) for column in columns]
+
+
+def _column_named(name: str, groups: dict[str, list[str]], as_of: date) -> str:
+    from gamepay_cli.features.groups import stored_name
+
     known = {column.lower(): column for group in groups.values() for column in group}
-    spellings = (x.lower() for x in (stored_name(name), name, f"days_since_{name}"))
-    column = next((known[x] for x in spellings if x in known), None)
-    if column is None:
-        raise UsageError(
-            f"--by {name}: the candidates of {as_of} have no such column. Choose any feature, "
-            f"such as {', '.join(groups['attributes'])}."
-        )
-    values = load_features(workspace, settings, as_of, ["player_id", column])
-    return ids.to_frame().join(values, "player_id", "left", maintain_order="left")[column]
+    for spelling in (stored_name(name), name, f"days_since_{name}"):
+        if spelling.lower() in known:
+            return known[spelling.lower()]
+    raise UsageError(
+        f"--by {name}: the candidates of {as_of} have no such column. Choose any feature, "
+        f"such as {', '.join(groups['attributes'])}."
+    )
 
 
 def with_standing(evaluation: Json) -> Json:

@@ -104,13 +104,13 @@ def days_played(job: Job, ids: pl.Series, start: date, end: date) -> NDArray[np.
     """On how many of the days [start, end) each player played. Of very many, most get NaN."""
     storage, step = job.workspace.storage, 1 + len(ids) // _ENOUGH_PLAYERS
     sample, days = ids.gather_every(step), np.full(len(ids), np.nan, np.float32)
-    days[::step] = 0
-    for _, of_day in groupby(
-        ensure_rollups(job, start, end), lambda x: layout.day_of(x.recipe.name)
-    ):
-        played = [(IdRange().read(storage, x.name, ["player_id"]), ()) for x in files_of([*of_day])]
-        rows = positions(ids_of(played), sample)
-        days[np.unique(rows[rows >= 0]) * step] += 1
+    files = files_of(stored := ensure_rollups(job, start, end))
+    played = [(IdRange().read(storage, file.name, ["player_id"]), ()) for file in files]
+    dates = [(layout.day_of(rollup.recipe.name) - start).days for rollup in stored]
+    rows = positions(ids_of(played), sample)
+    present = np.zeros(((end - start).days, len(sample) + 1), np.bool_)
+    present[np.repeat(np.array(dates, int), [len(table) for table, _ in played]), rows] = True
+    days[::step] = present[:, :-1].sum(0)
     return days
 
 

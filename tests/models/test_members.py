@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from sklearn.ensemble import RandomForestClassifier
 
-from gamepay_cli.models.calibration import Calibration, best_list_size
+from gamepay_cli.models.calibration import Calibration, best_list_size, rising_logistic
 from gamepay_cli.models.encoding import Encoding, code_counts, look_up
 from gamepay_cli.models.learners.binned_fm import BINS, _bins
 from gamepay_cli.models.learners.forest import from_forest
@@ -68,6 +69,23 @@ def test_stored_trees_score_as_a_forest_does(examples):
     forest = RandomForestClassifier(5, min_samples_leaf=3, random_state=0).fit(*examples)
     expected = forest.predict_proba(examples[0])[:, 1]
     assert from_forest(forest).predict(examples[0]) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rising_slopes_are_those_that_a_general_optimiser_finds(seed):
+    random = np.random.default_rng(seed)
+    inputs = random.normal(size=400) + random.normal(size=(5, 400)) * 10.0 ** -(seed % 3)
+    inputs = (inputs - inputs.mean(1, keepdims=True)) / inputs.std(1, keepdims=True)
+    labels = random.normal(0.3, 1 + 3 * seed, 5) @ inputs + random.logistic(size=400) > 0.5
+
+    def loss(point):
+        log_odds = np.where(labels, -1, 1) * (point[0] + point[1:] @ inputs)
+        return np.logaddexp(0, log_odds).sum() + 0.1 * point[1:] @ point[1:]
+
+    best = minimize(loss, np.zeros(6), bounds=[(None, None), *[(0, None)] * 5])
+    slopes, intercept = rising_logistic(inputs, labels)
+    assert slopes.min() >= 0
+    assert loss(np.r_[intercept, slopes]) <= best.fun + 1e-6
 
 
 def test_calibration_recovers_true_chances_from_a_warped_score():
