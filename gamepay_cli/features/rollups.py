@@ -1,6 +1,7 @@
 """A day's raw rows summed per player and event name, so that later nights need not read them."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -22,34 +23,57 @@ Rollup = tuple[pa.Table, Sequence[str]]
 """Some rows of a roll-up or a history, and all of its event names."""
 
 
-def roll_up(events: pl.DataFrame, matches: pl.DataFrame) -> tuple[pa.Table, dict[str, int]]:
-    """One row per player, sorted by id, and how often each event name occurred.
+def roll_up(
+    events: pl.DataFrame, matches: pl.DataFrame, days: Sequence[date]
+) -> Iterator[tuple[pa.Table, dict[str, int]]]:
+    """For each day, one row per player, sorted by id, and how often each event name occurred.
 
     `items` holds an ITEM for each of the player's event names; `name` is its position among the
     day's names. Times are in microseconds, and NaN is an unknown number.
     """
     seen = pl.concat([events["player_id", "time"], matches["player_id", "time"]])
-    ids, present = number_ids(seen["player_id"])
+    ids, players = number_ids(seen["player_id"])
     names, name_codes = number_ids(events["event"].fill_null(UNNAMED))
-    count, times = len(ids), seen["time"].to_physical().to_numpy()
-    players, slots = present[: events.height], max(1, len(names))
-    keys, cells = cells_of(players, count, name_codes, slots)
-    values = events["value"].to_numpy()
+    all_ids, times = ids.to_arrow(), seen["time"].to_numpy().view(np.int64)
+    numbers = [events[column].to_numpy() for column in ("value", "duration", "level")]
+    dates = (times // DAY).astype(np.int32)
+    for day in days:
+        rows = np.flatnonzero(dates == (day - date(1970, 1, 1)).days)
+        of_events = rows[: np.searchsorted(rows, events.height)]
+        own_ids, present = _dense(players[rows], len(ids))
+        own_names, named = _dense(name_codes[of_events], len(names))
+        columns = _totals(present, times[rows], named, *(x[of_events] for x in numbers))
+        counts = dict(zip(names.gather(own_names), np.bincount(named).tolist(), strict=True))
+        yield pa.table({"player_id": all_ids.take(own_ids), **columns}), counts
+
+
+def _dense(codes: Array, count: int) -> tuple[Array, NDArray[np.int32]]:
+    """The codes that occur, in order, and each row's position among them."""
+    occurs = np.zeros(count, np.bool_)
+    occurs[codes] = True
+    return np.flatnonzero(occurs), (occurs.cumsum(dtype=np.int32) - 1).take(codes)
+
+
+def _totals(
+    present: Array, times: Array, names: Array, values: Array, durations: Array, levels: Array
+) -> dict[str, Any]:
+    """`present` and `times` go on past the events, with the rows of matches."""
+    count, slots = int(present.max(initial=-1)) + 1, int(names.max(initial=0)) + 1
+    players = present[: len(names)]
+    keys, cells = cells_of(players, count, names, slots)
     per_name = (
         keys % slots,
         np.bincount(cells),
         _sums(cells, len(keys), values),
         maxima(cells, len(keys), values, np.nan),
     )
-    levels = latest_levels(players, count, times[: events.height], events["level"].to_numpy())
-    columns = {
-        "player_id": ids.to_arrow(),
+    latest = latest_levels(players, count, times[: len(names)], levels)
+    return {
         "last_time": maxima(present, count, times, NEVER),
-        "duration": _sums(players, count, events["duration"].to_numpy()),
-        **dict(zip(("level", "level_time"), levels, strict=True)),
+        "duration": _sums(players, count, durations),
+        **dict(zip(("level", "level_time"), latest, strict=True)),
         "items": packed(ITEM, per_name, keys // slots, count),
     }
-    return pa.table(columns), dict(zip(names, np.bincount(name_codes).tolist(), strict=True))
 
 
 def packed(item: np.dtype[Any], fields: Sequence[Array], owners: Array, count: int) -> pa.Array:

@@ -26,10 +26,13 @@ RAW_ROWS_PER_TASK = 6_000_000
 ROLLUP_ROWS_PER_TASK = 750_000
 DAYS_PER_STEP = 35
 
+_DAYS_PER_TASK = 7
 _ENOUGH_PLAYERS = 100_000
 _REVISION = 2
 """Of roll-ups and histories. Raise it when either stores something else for the same rows."""
 _COMMAND = "gamepay features --force"
+Batch = tuple[Recipe, list[Part]]
+"""Some parts of one day, and the recipe of their roll-up."""
 _MATCH_COLUMNS = ["player_id", "time", "is_bot", "is_spectator"]
 
 
@@ -53,8 +56,8 @@ class RollupSummary:
 class RollupTask:
     storage: Storage
     staging: Storage
-    recipe: Recipe
-    parts: list[Part]
+    batches: list[Batch]
+    """Each of another day."""
 
 
 @dataclass(frozen=True)
@@ -70,16 +73,13 @@ class HistoryTask:
 def ensure_rollups(job: Job, start: date | None, end: date) -> list[Stored]:
     """The roll-ups of the days [start, end), oldest first."""
     workspace = job.workspace
+    batches = list(_batches(_played(workspace.tables, start, end)))
     with workspace.transaction() as changes:
-        tasks = [
-            RollupTask(workspace.storage, changes.staging, recipe, batch)
-            for recipe, batch in _batches(_played(workspace.tables, start, end))
-        ]
-        results = job.runner.map(rollup_partition, tasks, "Roll-ups")
-        for task, made in zip(tasks, results, strict=True):
-            if made:
-                workspace.stages.save(changes, task.recipe, made[1], {"rollup": made[0]})
-    return [workspace.stages.require(task.recipe) for task in tasks]
+        tasks = [RollupTask(workspace.storage, changes.staging, own) for own in _together(batches)]
+        for made in job.runner.map(rollup_partition, tasks, "Roll-ups"):
+            for recipe, summary, file in made:
+                workspace.stages.save(changes, recipe, summary, {"rollup": file})
+    return [workspace.stages.require(recipe) for recipe, _ in batches]
 
 
 def ensure_history(job: Job, as_of: date) -> list[SortedFile]:
@@ -137,15 +137,28 @@ def ranges_for(
     return split(storage, max(days, key=lambda file: file.rows).name, pieces)
 
 
-def rollup_partition(task: RollupTask) -> tuple[StoredFile, RollupSummary] | None:
-    """Roll up some parts of one day, unless that is already stored and whole."""
-    if Manifests(task.storage).state(task.recipe).status == "fresh":
-        return None
-    events, matches = ([p for p in task.parts if p.table == name] for name in ("events", "matches"))
-    played = read_parts(task.storage, "matches", matches, _MATCH_COLUMNS)
-    rollup, names = roll_up(read_parts(task.storage, "events", events), played.filter(TAKES_PART))
-    file = write_sorted(task.staging, f"{task.recipe.name}.parquet", rollup)
-    return file, RollupSummary(len(rollup), names)
+def rollup_partition(task: RollupTask) -> list[tuple[Recipe, RollupSummary, StoredFile]]:
+    """Roll up the batches that are not already stored and whole."""
+    stages = Manifests(task.storage)
+    due = {
+        recipe.name: own for recipe, own in task.batches if stages.state(recipe).status != "fresh"
+    }
+    if not due:
+        return []
+    parts = [part for own in due.values() for part in own]
+    events, matches = ([p for p in parts if p.table == name] for name in ("events", "matches"))
+    played = read_parts(task.storage, "matches", matches, _MATCH_COLUMNS).filter(TAKES_PART)
+    days = list(map(layout.day_of, due))
+    rollups = roll_up(read_parts(task.storage, "events", events), played, days)
+    recipes = (recipe for recipe, _ in task.batches if recipe.name in due)
+    return [
+        (
+            recipe,
+            RollupSummary(len(rows), names),
+            write_sorted(task.staging, f"{recipe.name}.parquet", rows),
+        )
+        for recipe, (rows, names) in zip(recipes, rollups, strict=True)
+    ]
 
 
 def history_partition(task: HistoryTask) -> tuple[StoredFile, int, Sequence[str]]:
@@ -184,7 +197,18 @@ def _played(tables: Tables, start: date | None, end: date) -> list[Part]:
     return [part for table in ("events", "matches") for part in tables.parts(table, start, end)]
 
 
-def _batches(parts: list[Part]) -> Iterator[tuple[Recipe, list[Part]]]:
+def _together(batches: list[Batch]) -> Iterator[list[Batch]]:
+    """Small days share a task, which numbers their players once."""
+    task, rows = [], 0
+    for batch in batches:
+        task.append(batch)
+        rows += sum(part.rows for part in batch[1])
+        if rows >= RAW_ROWS_PER_TASK // 6 or len(task) == _DAYS_PER_TASK or batch is batches[-1]:
+            yield task
+            task, rows = [], 0
+
+
+def _batches(parts: list[Part]) -> Iterator[Batch]:
     """Each day's parts, in as many batches as the day's size needs."""
     ordered = sorted(parts, key=lambda part: (part.day, part.table, part.file.crc32))
     for day, of_day in groupby(ordered, lambda part: part.day or date.min):

@@ -22,7 +22,9 @@ def daily_rollups(events):
     for ago in sorted({ago for _, ago, _ in events}, reverse=True):
         time = CUTOFF - timedelta(ago, hours=-6)
         rows = [{"player_id": p, "time": time, "event": e} for p, own, e in events if own == ago]
-        rollup, names = roll_up(pl.DataFrame(rows, schema), pl.DataFrame([], schema))
+        ((rollup, names),) = roll_up(
+            pl.DataFrame(rows, schema), pl.DataFrame([], schema), [time.date()]
+        )
         yield rollup, list(names)
 
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ EVENTS = st.lists(
     st.fixed_dictionaries(
         {
             "player_id": st.sampled_from("abc"),
-            "time": st.integers(-1, 2),
+            "time": st.integers(0, 2),
             "event": st.sampled_from([None, "login", "shop"]),
             "level": st.sampled_from([None, -1.0, 1.0, 2.0]),
         }
@@ -24,7 +25,8 @@ EVENTS = st.lists(
 def test_counts_and_levels_agree_with_going_through_the_rows(events):
     schema = TABLES["events"].fields
     played = pl.DataFrame([{"player_id": "b", "time": 0}], schema)
-    rollup, names = roll_up(pl.DataFrame(events, schema), played)
+    eve = [{"player_id": "a0", "time": -1, "event": "duel", "level": 9.0}]
+    ((rollup, names),) = roll_up(pl.DataFrame(eve + events, schema), played, [date(1970, 1, 1)])
 
     assert names == Counter(event["event"] or UNNAMED for event in events)
     assert rollup["player_id"].to_pylist() == sorted({"b", *(e["player_id"] for e in events)})

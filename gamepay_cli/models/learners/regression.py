@@ -7,7 +7,7 @@ learnt with it (variational Bayes on the loss's quadratic approximation). Nothin
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,10 @@ _FIRST_SCALES = np.array([10, 0.05, 0.015])
 """Of the priors, by kind of coefficient."""
 _MOST_FIELDS = 300
 _MOST_STEPS = 12
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 8192
+_CELLS_TO_KEEP = 50_000_000
+_ROUNDING = 1e-4
+"""More than single precision can take from the Hessian, which must stay positive definite."""
 _SMALL_GAIN = 2.0
 """In log-likelihood."""
 
@@ -106,13 +109,21 @@ def _fit(
     point, variances = np.append(bias, np.zeros(len(kinds) - 1)), _FIRST_SCALES**2
     penalties = 1 / variances[kinds]
 
+    pieces = 1 + len(codes) // _ROWS_AT_ONCE
+
+    def columns(start: int, stop: int) -> Floats:
+        own = look_up(basis.tables, codes[start:stop].take(basis.fields, 1))
+        return np.hstack([free[start:stop], own], dtype=np.float32)
+
+    block = cache(columns) if len(codes) * len(kinds) <= _CELLS_TO_KEEP else columns
+
     def loss_at(point: Array) -> tuple[float, Array, Array]:
-        additive = basis.additive(point[count:], 0, codes.shape[1])
-        return loss(additive.predict(codes) + free @ point[:count])
+        scores = in_parallel(lambda *rows: block(*rows) @ point.astype("f"), len(codes), pieces)
+        return loss(np.concatenate(scores, dtype=np.float64))
 
     here = loss_at(point)
     for step in range(_MOST_STEPS):
-        gradient, hessian = _derivatives(basis, codes, free, *here[1:])
+        gradient, hessian = _derivatives(block, pieces, *here[1:])
         pull = hessian @ point + gradient
         for _ in range(3 if step else 0):
             penalties, variances = _learnt_priors(hessian, pull, kinds, penalties, variances)
@@ -130,35 +141,42 @@ def _fit(
 
 
 def _derivatives(
-    basis: _Basis, codes: Codes, free: Array, residuals: Array, curvatures: Array
+    block: Callable[[int, int], Floats], pieces: int, residuals: Array, curvatures: Array
 ) -> tuple[Array, Array]:
     """The log-likelihood's gradient and the loss's Hessian, a block of rows at a time."""
 
     def of_rows(start: int, stop: int) -> tuple[Array, Array]:
-        rows = slice(start, stop)
-        own = look_up(basis.tables, codes[rows].take(basis.fields, 1))
-        block = np.hstack([free[rows], own], dtype=np.float32)
-        gradient = residuals[rows].astype(np.float32) @ block
-        block *= np.sqrt(curvatures[rows, None], dtype=np.float32)
-        return gradient, block.T @ block
+        columns = block(start, stop)
+        scaled = columns * np.sqrt(curvatures[start:stop, None], dtype=np.float32)
+        return residuals[start:stop].astype(np.float32) @ columns, scaled.T @ scaled
 
-    parts = in_parallel(of_rows, len(codes), 1 + len(codes) // _ROWS_AT_ONCE)
+    parts = in_parallel(of_rows, len(residuals), pieces)
     gradient, hessian = (np.sum(own, 0, np.float64) for own in zip(*parts, strict=True))
-    return gradient, hessian
+    return gradient, hessian + np.diag(_ROUNDING * hessian.diagonal())
 
 
 def _learnt_priors(
     hessian: Array, pull: Array, kinds: Array, penalties: Array, variances: Array
 ) -> tuple[Array, Array]:
     """One update of each coefficient's penalty, and of each kind's squared scale."""
-    covariance = np.linalg.inv(hessian + np.diag(penalties))
-    squares, uncertainties = (covariance @ pull) ** 2, covariance.diagonal()
+    root = _inverse_root(hessian + np.diag(penalties))
+    squares, uncertainties = (root @ pull @ root) ** 2, np.square(root).sum(0)
     seen = np.bincount(kinds, penalties * variances[kinds] * squares, 3)
     variances = (seen + _FIRST_SCALES**2) / (
         np.bincount(kinds, 1 - penalties * uncertainties, 3) + 1
     )
     learnt = 2 / (variances[kinds] + squares + uncertainties)
     return np.where(kinds == _FREE, penalties, learnt), variances
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """R such that RᵀR is a positive definite matrix's inverse, in a third of that one's time."""
+    if (half := len(matrix) // 2) < 24:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    first = _inverse_root(matrix[:half, :half])
+    between = matrix[half:, :half] @ first.T
+    second = _inverse_root(matrix[half:, half:] - between @ between.T)
+    return np.block([[first, np.zeros(between.T.shape)], [-second @ between @ first, second]])
 
 
 def _strongest(codes: Codes, values: Array, counts: NDArray[np.int64]) -> NDArray[np.int64]:

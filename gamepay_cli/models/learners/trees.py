@@ -29,7 +29,7 @@ class Trees:
     def of(cls, trees: Iterable[Array], depth: int | None = None) -> "Trees":
         """A tree has a row for each node, parents first: its field, the highest code that goes
         left, its two children or -1, and its value. `depth` may be more than any tree has."""
-        tables = list(trees)
+        tables = list(map(np.asarray, trees))
         sizes = [len(table) for table in tables]
         roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(tables)
         children = nodes[:, 2:4] + np.repeat(roots, sizes)[:, None]
