@@ -1,5 +1,14 @@
 """Expected failures. Each message says what is wrong, where, and what to do next."""
 
+import difflib
+from collections.abc import Iterable
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence for the end of a message, if a known word is close."""
+    close = difflib.get_close_matches(word, list(known), 1)
+    return f" Did you mean {close[0]}?" if close else ""
+
 
 class GamepayError(Exception):
     """A failure that the user can mend, as opposed to a bug."""

@@ -7,16 +7,12 @@ from scipy import sparse
 
 from gamepay_cli.api.commands import Day, Location, reading_job
 from gamepay_cli.errors import StageError, UsageError
-from gamepay_cli.pipeline import recipes
-from gamepay_cli.pipeline.inheritance import settings_for, with_only_list
+from gamepay_cli.pipeline.inheritance import settings_for
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import DEFAULT_WORKSPACE, FIRST_PURCHASE, Settings
 from gamepay_cli.stages import mobility, snapshot
-from gamepay_cli.stages.audience import meets
-from gamepay_cli.stages.uplift.question import UpliftQuestion
-from gamepay_cli.stages.uplift.reading import meeting
-from gamepay_cli.stages.uplift.scoring import scores_recipe
+from gamepay_cli.stages.scores import ScoreReader
 from gamepay_cli.targets import target_of
 from gamepay_cli.workspace.workspace import Workspace, reading
 
@@ -62,15 +58,9 @@ def load_scores(
 ) -> pl.DataFrame:
     """The ranked candidates, by default at the end of the logs."""
     with reading_job(workspace, as_of, target, newcomers, outcome) as job:
-        if job.uplift is not None:
-            question = UpliftQuestion.of(job)
-            rows = job.workspace.stages.require(scores_recipe(question, question.as_of)).frame(
-                "scores"
-            )
-            return rows.filter(meeting(question, question.as_of, rows, [where])) if where else rows
-        place = _place(with_only_list(job), "evaluation")
-        rows = job.workspace.stages.require(recipes.scores(*place)).frame("scores")
-        return rows.filter(meets(*place, rows["player_id"], [where])) if where else rows
+        reader = ScoreReader.of(job)
+        rows = reader.fresh().frame("scores")
+        return rows.filter(reader.meets(rows, [where])) if where else rows
 
 
 def load_graph(

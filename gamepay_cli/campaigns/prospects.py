@@ -71,12 +71,12 @@ def prospects_of(
     lift: float = 0.0,
 ) -> Prospects:
     """From a target's scores. Where they hold no uplift, each offer is taken to give `lift`."""
-    direction, chance = 1 if outcome.is_wanted else -1, scores["probability"].to_numpy() * 1.0
+    chance = scores["probability"].to_numpy() * 1.0
     expected = scores["expected_spend"].to_numpy() if outcome.is_amount else chance
     rate, base = (x if outcome.is_wanted else 1 - x for x in (chance, expected))
     if "uplift" in scores:
         columns = (x if (x := uplift_column(name)) in scores else "uplift" for name in costs)
-        gains = direction * np.column_stack([scores[x].to_numpy() for x in columns])
+        gains = outcome.direction * np.column_stack([scores[x].to_numpy() for x in columns])
     else:
         gain = np.minimum(lift * expected, np.inf if outcome.is_amount else 1 - base)
         gains = np.repeat(gain[:, None], len(costs), axis=1)

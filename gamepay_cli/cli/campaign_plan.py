@@ -54,7 +54,7 @@ def gained(forecast: Json, result: Json) -> str:
     target, net = options.target_in(result), f"{forecast['net_revenue']:+z,.0f} in net revenue"
     if target.is_amount:
         return net
-    extra = forecast["extra_payers"] if target.is_wanted else -forecast["extra_payers"]
+    extra = target.direction * forecast["extra_payers"]
     players = f"{abs(extra):,.0f} {'more' if extra > 0 else 'fewer'} {target.words.positives}"
     return f"{players} and {net}" if forecast["extra_revenue"] else players
 
@@ -64,13 +64,11 @@ def _render(result: Json) -> None:
     money = _MONEY if value else {"cost": "cost"}
     eligible = counted(result["eligible"], "player is", "players are")
     say(f"{eligible} eligible at {result['as_of']}. In {result['horizon']} days:\n")
-    what = "spend" if target.is_amount else target.words.positives
-    headers = [f"{'more' if target.is_wanted else 'fewer'} {what}", *money.values()]
     rows = (
         [x["size"], f"{x['extra_payers']:z,.1f}", *(round(x[key]) for key in money), x["nights"]]
         for x in result["sizes"]
     )
-    table(["contacted", *headers, "nights to test"], rows, left=())
+    table(["contacted", target.gained, *money.values(), "nights to test"], rows, left=())
     say()
     for name, title in (("asked", "As asked"), ("best", "Best")):
         if planned := result[name]:

@@ -1,6 +1,5 @@
 """gamepay.toml: defaults for flags, and the sources that `ingest` and `run` load."""
 
-import difflib
 import os
 import tomllib
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import Any
 
 import click
 
-from gamepay_cli.errors import UsageError
+from gamepay_cli.errors import UsageError, did_you_mean
 from gamepay_cli.pipeline.table import CHAIN
 
 
@@ -45,8 +44,7 @@ def _defaults(
     }
     known = _keys_under(command)
     for key in sorted(own.keys() - known):
-        close = difflib.get_close_matches(key, [*known, *children], 1)
-        hint = f" Did you mean {close[0]}?" if close else ""
+        hint = did_you_mean(key, [*known, *children])
         raise UsageError(f"{config_path()}: {key} is not a flag of `{command.name}`.{hint}")
     values = {**inherited, **own}
     if not children:

@@ -1,6 +1,5 @@
 """The flags that say how to read exports, and the same as [[sources]] in gamepay.toml."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import click
 
 from gamepay_cli.cli import options
 from gamepay_cli.cli.config import as_typed, config_path, read_config
-from gamepay_cli.errors import UsageError
+from gamepay_cli.errors import UsageError, did_you_mean
 from gamepay_cli.readers.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -120,8 +119,7 @@ def _configured(entry: Mapping[str, Any], given: Mapping[str, Any]) -> "Source":
     if not isinstance(path, str):
         raise UsageError('it needs a line such as path = "exports/".')
     for key in sorted(own.keys() - _FLAGS.keys()):
-        close = difflib.get_close_matches(key, _FLAGS, 1)
-        hint = f" Did you mean {close[0]}?" if close else ""
+        hint = did_you_mean(key, _FLAGS)
         raise UsageError(f"{key} is not a flag for reading files.{hint}")
     values = dict(given)
     for key, value in own.items():

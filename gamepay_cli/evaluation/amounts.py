@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.evaluation.metrics import Ranking, Scores, ratio
-from gamepay_cli.evaluation.uncertainty import Estimate, Interval, Statistic
+from gamepay_cli.evaluation.uncertainty import Interval, Statistic
 
 Amounts = NDArray[np.float64]
 _CAPPED_SHARE = 0.01
@@ -25,12 +25,6 @@ class Revenue:
 def gini(amounts: Amounts, scores: Scores) -> float:
     """The normalised Gini: 0 at random and 1 in the perfect order. Ties are averaged."""
     return gini_statistic(amounts, scores).value
-
-
-def gini_gain(amounts: Amounts, scores: Scores, rival: Scores) -> Estimate:
-    """How much higher one Gini is than another on the same players, with whales capped."""
-    amounts = capped(amounts)
-    return (gini_statistic(amounts, scores) - gini_statistic(amounts, rival)).estimate()
 
 
 def gini_statistic(amounts: Amounts, scores: Scores) -> Statistic:

@@ -22,20 +22,18 @@ def meets(
     workspace: Workspace,
     settings: Settings,
     as_of: date,
-    ids: pl.Series,
+    scores: pl.DataFrame,
     where: Sequence[str],
-    scores: pl.DataFrame | None = None,
 ) -> pl.Series:
-    """Whether each player is known to meet every condition at a cut-off.
+    """Whether each row of a target's scores is known to meet every condition at their cut-off.
 
-    Where two things have one name, an attribute comes first, then a score, then a feature. `scores`
-    take the place of the target's own.
+    Where two things have one name, an attribute comes first, then a score, then a feature.
     """
+    ids = scores["player_id"]
     players = workspace.tables.read("players", end=as_of)
     stated = attribute_names(players)
     others = _features(workspace, settings, as_of) | _scores(workspace, settings, as_of)
-    if scores is not None:
-        others |= {x: partial(scores.select, "player_id", x) for x in scores.columns[1:]}
+    others |= {x: partial(scores.select, "player_id", x) for x in scores.columns[1:]}
     parsed = [parse_condition(text, list(dict.fromkeys([*stated, *others]))) for text in where]
     used = sorted({name for _, names in parsed for name in names})
     rows = ids.to_frame("player_id")
@@ -59,12 +57,9 @@ def _scores(workspace: Workspace, settings: Settings, as_of: date) -> dict[str, 
     alike = (x for x in targets_run(workspace) if x.newcomers in (None, settings.newcomers))
     found: dict[str, Column] = {}
     for own in [*unrun, *sorted(alike, key=lambda x: x.newcomers or 0), settings]:
-        column = "expected_spend" if target_of(own).is_amount else "probability"
+        column = target_of(own).score_column
         found[own.target] = found[column] = partial(read, own, column)
-    found["first_purchase"] = found["first-purchase"]
-    return found | {
-        name: partial(read, settings, name) for name in ("score", "rank", "probability")
-    }
+    return found | {"first_purchase": found["first-purchase"]}
 
 
 def _features(workspace: Workspace, settings: Settings, as_of: date) -> dict[str, Column]:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,15 +10,12 @@ import polars as pl
 from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.graph.numbering import positions
 from gamepay_cli.models.reasons import Influence, influences
-from gamepay_cli.pipeline import recipes
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.results import FLATTENED, Json
+from gamepay_cli.schemas import respelled
 from gamepay_cli.settings import Settings
-from gamepay_cli.stages import scores
+from gamepay_cli.stages.scores import ScoreReader, asked_for
 from gamepay_cli.stages.snapshot import load_graph, load_payers
-from gamepay_cli.stages.uplift import reading
-from gamepay_cli.stages.uplift.question import UpliftQuestion
-from gamepay_cli.stages.uplift.scoring import scores_recipe
 from gamepay_cli.targets import target_of
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.manifests import Stored
@@ -66,33 +62,22 @@ class Explanation:
 
 
 def run(job: Job, player: str) -> Explanation:
-    workspace, player = job.workspace, player.strip()
-    if job.uplift is None:
-        stored = scores.stored_scores(job)
-        settings, as_of = Settings(**stored.recipe.settings), layout.day_of(stored.recipe.name)
-        recipe, own = recipes.scores(workspace, settings, as_of), settings
-        worded = partial(scores.worded, influences, workspace, settings)
-    else:
-        question = UpliftQuestion.of(job)
-        stored, settings = reading.stored_scores(question), question.settings
-        as_of, own = layout.day_of(stored.recipe.name), question.feature_settings
-        recipe, worded = (
-            scores_recipe(question, as_of),
-            partial(reading.worded, influences, question),
-        )
-    everyone, facts = workspace.stages.require(recipe).frame("scores"), scores.asked_for(stored)
+    workspace, (reader, stored) = job.workspace, ScoreReader.of(job).newest()
+    everyone = workspace.stages.require(reader.recipe).frame("scores")
+    if (player := player.strip()) not in everyone["player_id"]:
+        player = respelled(pl.Series([player]), workspace.tables.id_spelling)[0]
     if player not in everyone["player_id"]:
-        raise DataError(_why_unscored(workspace, settings, as_of, player))
+        raise DataError(_why_unscored(workspace, reader.settings, reader.as_of, player))
     history = _history(workspace, stored, player)
-    (found,) = map(list, worded(as_of, pl.Series([player])))
+    (found,) = map(list, reader.worded(influences, pl.Series([player])))
     return Explanation(
         player,
-        facts,
+        asked_for(stored),
         history[-1],
         history,
         [one for one in found if one.effect > 0][:_SHOWN],
         [one for one in reversed(found) if one.effect < 0][:_SHOWN],
-        _ties(workspace, own, as_of, player, everyone),
+        _ties(workspace, reader.feature_settings, reader.as_of, player, everyone),
     )
 
 

@@ -1,6 +1,7 @@
 """`gamepay scores`: the ranked players, and why each ranks as they do."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import TypeVar
 
@@ -18,66 +19,126 @@ from gamepay_cli.settings import Settings, as_flags
 from gamepay_cli.stages import train
 from gamepay_cli.targets import require_support, target_of
 from gamepay_cli.workspace import layout
-from gamepay_cli.workspace.manifests import OFFERS_CHANGED, Stored
-from gamepay_cli.workspace.workspace import Workspace
+from gamepay_cli.workspace.manifests import OFFERS_CHANGED, Recipe, Stored
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ScoreReader:
+    """A target's scores at one cut-off, and what is behind them. An uplift has a subclass."""
+
+    job: Job
+    settings: Settings
+    """Of the target, or of the outcome that an offer should change."""
+    as_of: date
+
+    @staticmethod
+    def of(job: Job) -> "ScoreReader":
+        """At `--as-of`, or else at the end of the logs."""
+        if job.uplift is not None:
+            from gamepay_cli.stages.uplift.question import UpliftQuestion
+            from gamepay_cli.stages.uplift.reading import UpliftReader
+
+            question = UpliftQuestion.of(job)
+            return UpliftReader(question.job, question.settings, question.as_of, question)
+        settings = settings_for(with_only_list(job))
+        return ScoreReader(job, settings, job.as_of or job.workspace.tables.span().end)
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipes.scores(self.job.workspace, self.settings, self.as_of)
+
+    @property
+    def folder(self) -> str:
+        return recipes.folder("scores", self.settings)
+
+    @property
+    def feature_settings(self) -> Settings:
+        return self.settings
+
+    @property
+    def command(self) -> str:
+        """What makes the scores, or renews them."""
+        day = f" --as-of {self.job.as_of}" if self.job.as_of else ""
+        return f"gamepay run{day}{as_flags(self.settings.picked(QUESTION))}"
+
+    def fresh(self) -> Stored:
+        self.warn_of_offers()
+        return self.job.workspace.stages.require(self.recipe)
+
+    def newest(self) -> tuple["ScoreReader", Stored]:
+        """The scores of `--as-of`, or the newest, whether or not they are fresh."""
+        workspace, named, folder = self.job.workspace, self.job.as_of, self.folder
+        # A cut-off past the end of the logs has a part-empty window, so it is the last resort.
+        days = sorted(workspace.dates(folder), key=lambda day: (day <= self.as_of, day))[::-1]
+        for day in [named] if named else days:
+            if stored := workspace.stages.find(layout.dated(folder, day, "scores")):
+                return replace(self, settings=self.settings_of(stored), as_of=day), stored
+        if workspace.tables.all_parts:
+            require_support(target_of(self.settings), workspace.tables.filled())
+        which = f" for {named}" if named else ""
+        raise StageError(f"{workspace.storage.address} has no scores{which}. Run `{self.command}`.")
+
+    def settings_of(self, stored: Stored) -> Settings:
+        return Settings(**stored.recipe.settings)
+
+    def warn_of_offers(self) -> None:
+        workspace = self.job.workspace
+        model = recipes.newest_model(workspace, self.settings, self.as_of)
+        if workspace.stages.state(model, check_files=False).why == OFFERS_CHANGED:
+            log.warning(
+                "The model was made before a campaign whose offers may have changed its labels, so "
+                "`probability` may include their effect. `%s` allows for them.",
+                self.command,
+            )
+
+    def meets(self, scores: pl.DataFrame, where: Sequence[str]) -> pl.Series:
+        from gamepay_cli.stages.audience import meets
+
+        return meets(self.job.workspace, self.feature_settings, self.as_of, scores, where)
+
+    def reasons(self, ids: pl.Series) -> pl.Series:
+        """For each of these candidates, a list of up to three things that most raise the score."""
+        from gamepay_cli.models.reasons import reasons
+
+        return pl.Series("reasons", self.worded(reasons, ids), pl.List(pl.String))
+
+    def worded(self, word: Callable[..., T], ids: pl.Series) -> T:
+        """What a function of `models.reasons` makes of some candidates' stored scores."""
+        from gamepay_cli.graph.numbering import positions
+        from gamepay_cli.stages.snapshot import load_features
+
+        place, target = (self.job.workspace, self.settings, self.as_of), target_of(self.settings)
+        require = self.job.workspace.stages.require
+        scores = require(recipes.scores(*place)).frame("scores")
+        scores = scores[positions(ids, scores["player_id"])]
+        model = train.read_model(require(recipes.newest_model(*place)))
+        with step("Reasons"):
+            everyone = load_features(*place)
+            chosen = target.with_rules(everyone[positions(ids, everyone["player_id"])])
+            propagated = (scores["score"] - scores["base_score"]).to_numpy()
+            return word(model, chosen, everyone, propagated, self.settings.window, target.rules)
 
 
 def run(
     job: Job, top: int | None, with_reasons: bool, where: Sequence[str] = ()
 ) -> tuple[Stored, pl.DataFrame]:
     """The scores at `--as-of`, or else the newest, best first. Old ones come with a warning."""
-    if job.uplift is not None:
-        from gamepay_cli.stages.uplift import reading
-
-        return reading.scores(job, top, with_reasons, where)
-    workspace, stored = job.workspace, stored_scores(job)
-    settings, as_of = Settings(**stored.recipe.settings), layout.day_of(stored.recipe.name)
-    state = workspace.stages.state(recipes.scores(workspace, settings, as_of), check_files=False)
-    renews = f"gamepay run{as_flags(settings.picked(QUESTION))}"
+    due = ScoreReader.of(job)
+    reader, stored = due.newest()
+    state = job.workspace.stages.state(reader.recipe, check_files=False)
     if not state.usable:
-        log.warning("These scores are stale (%s). `%s` renews them.", state.why, renews)
-    elif not job.as_of and as_of < (end := workspace.tables.span().end):
+        log.warning("These scores are stale (%s). `%s` renews them.", state.why, due.command)
+    elif reader.as_of < due.as_of:
         log.warning(
             "These scores are for %s, but the logs run to %s. `%s` scores the latest day.",
-            *(as_of, shift(end, -1), renews),
+            *(reader.as_of, shift(due.as_of, -1), due.command),
         )
-    warn_of_offers(workspace, settings, as_of)
+    reader.warn_of_offers()
     rows = stored.frame("scores")
-    if where:
-        from gamepay_cli.stages.audience import meets
-
-        rows = rows.filter(meets(workspace, settings, as_of, rows["player_id"], where))
-    rows = rows[:top]
-    if with_reasons:
-        rows = rows.with_columns(reasons(workspace, settings, as_of, rows["player_id"]))
-    return stored, rows
-
-
-def stored_scores(job: Job) -> Stored:
-    """The target's scores of `--as-of`, or its newest, whether or not they are fresh."""
-    workspace, settings = job.workspace, settings_for(with_only_list(job))
-    days = [job.as_of] if job.as_of else workspace.dates(recipes.folder("scores", settings))[::-1]
-    # A cut-off past the end of the logs has a part-empty window, so it is the last resort.
-    for day in sorted(days, key=lambda day: day > workspace.tables.span().end):
-        if stored := workspace.stages.find(recipes.place("scores", day, settings)):
-            return stored
-    if workspace.tables.all_parts:
-        require_support(target_of(settings), workspace.tables.filled())
-    which, flag = (f" for {job.as_of}", f" --as-of {job.as_of}") if job.as_of else ("", "")
-    flag += as_flags(settings.picked(QUESTION))
-    raise StageError(f"{workspace.storage.address} has no scores{which}. Run `gamepay run{flag}`.")
-
-
-def warn_of_offers(workspace: Workspace, settings: Settings, as_of: date) -> None:
-    model = workspace.stages.state(recipes.newest_model(workspace, settings, as_of), False)
-    if model.why == OFFERS_CHANGED:
-        log.warning(
-            "The model was made before a campaign whose offers may have changed its labels, so "
-            "`probability` may include their effect. `gamepay run%s` allows for them.",
-            as_flags(settings.picked(QUESTION)),
-        )
+    rows = (rows.filter(reader.meets(rows, where)) if where else rows)[:top]
+    return stored, rows.with_columns(reader.reasons(rows["player_id"])) if with_reasons else rows
 
 
 def asked_for(stored: Stored) -> Json:
@@ -87,31 +148,3 @@ def asked_for(stored: Stored) -> Json:
             x: stored.summary[x] for x in ("target", "outcome", "horizon")
         }
     return Settings(**stored.recipe.settings).picked(["horizon", *QUESTION])
-
-
-def reasons(workspace: Workspace, settings: Settings, as_of: date, ids: pl.Series) -> pl.Series:
-    """For each of these candidates, a list of up to three things that most raise their score."""
-    from gamepay_cli.models import reasons as wording
-
-    return pl.Series(
-        "reasons", worded(wording.reasons, workspace, settings, as_of, ids), pl.List(pl.String)
-    )
-
-
-def worded(
-    word: Callable[..., T], workspace: Workspace, settings: Settings, as_of: date, ids: pl.Series
-) -> T:
-    """What a function of `models.reasons` makes of some candidates' stored scores."""
-    from gamepay_cli.graph.numbering import positions
-    from gamepay_cli.stages.snapshot import load_features
-
-    scores = workspace.stages.require(recipes.scores(workspace, settings, as_of)).frame("scores")
-    scores = scores[positions(ids, scores["player_id"])]
-    model = train.read_model(
-        workspace.stages.require(recipes.newest_model(workspace, settings, as_of))
-    )
-    with step("Reasons"):
-        everyone = load_features(workspace, settings, as_of)
-        chosen = target_of(settings).with_rules(everyone[positions(ids, everyone["player_id"])])
-        propagated = (scores["score"] - scores["base_score"]).to_numpy()
-        return word(model, chosen, everyone, propagated, settings.window, target_of(settings).rules)

@@ -41,6 +41,22 @@ class Target(ABC):
     is_amount = False
     """Whether the outcome is money. Its label then says whether there was any."""
 
+    @property
+    def direction(self) -> int:
+        """The sign of a change in the outcome that the studio would welcome."""
+        return 1 if self.is_wanted else -1
+
+    @property
+    def score_column(self) -> str:
+        """The column of its scores that holds the expected outcome."""
+        return "expected_spend" if self.is_amount else "probability"
+
+    @property
+    def gained(self) -> str:
+        """What an offer that works brings, such as "fewer leavers"."""
+        what = "spend" if self.is_amount else self.words.positives
+        return f"{'more' if self.is_wanted else 'fewer'} {what}"
+
     @abstractmethod
     def outcomes(self, logs: Logs, periods: Periods) -> NDArray[np.float64]:
         """What each player did in their period: 0 or 1, or an amount. Nothing later is read."""

@@ -1,12 +1,14 @@
 from itertools import permutations
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamepay_cli.evaluation.amounts import gini, gini_gain, revenue, top_share
+from gamepay_cli.evaluation.amounts import gini, revenue, top_share
 from gamepay_cli.evaluation.metrics import auc
+from gamepay_cli.evaluation.standing import by_capped_gini
 
 
 def lorenz_gini(amounts, scores):
@@ -42,6 +44,11 @@ def test_the_top_share_splits_a_tie_evenly():
     amounts, scores = np.zeros((2, 200))
     amounts[:4], scores[:3] = [10, 20, 40, 30], [2, 1, 1]
     assert top_share(amounts, scores) == pytest.approx(0.4)
+
+
+def gini_gain(amounts, scores, rival):
+    players = pl.DataFrame({"outcome": amounts, "own": scores, "rival": rival})
+    return (by_capped_gini(players, "own") - by_capped_gini(players, "rival")).estimate()
 
 
 def test_one_whale_cannot_turn_the_paired_test():

@@ -14,7 +14,7 @@ from gamepay_cli.evaluation.verdict import Words
 from gamepay_cli.periods import midnight
 from gamepay_cli.targets import TARGETS
 from gamepay_cli.targets.churn import Churn
-from tests.games import JUDGED, QUICK, TODAY, TRAINED, written
+from tests.games import JUDGED, QUICK, TODAY, TRAINED, small_game, written
 from tests.targets.messy_game import FLAGS, NAMES, messy_game
 
 
@@ -264,3 +264,14 @@ def test_a_standing_condition_for_campaigns_does_not_shorten_the_scores(gamepay,
     assert len(outcome.out.splitlines()) == everyone
     Path("gamepay.toml").write_text('[scores]\nwhere = "rank <= 5"\n')
     assert listed(gamepay).height == 5
+
+
+@pytest.mark.slow
+def test_explain_takes_an_id_as_the_exports_spell_it(gamepay):
+    tables = {
+        name: rows.with_columns(player_id="{" + pl.col("player_id").str.to_uppercase() + "}")
+        for name, rows in small_game().items()
+    }
+    gamepay("run", written(tables, Path("exports")), "--ids", "plain", "--model", "logistic")
+    best = api.load_scores()["player_id"][0]
+    assert api.explain("{" + best.upper() + "}")["player_id"] == best

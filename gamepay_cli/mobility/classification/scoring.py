@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from gamepay_cli.evaluation.metrics import auc
 from gamepay_cli.mobility.history import Codes, Flags, Floats
 
 _JACKKNIFE_GROUPS = 20
@@ -51,14 +52,8 @@ def score_table(
         figures = precision_recall_fscore_support(labels, named, zero_division=np.nan)
         per_class = {name: ClassScores(*row) for name, *row in zip(classes, *figures, strict=True)}
         accuracy = float(np.mean(named == labels))
-        table.append(ClassifierScores(*variant, accuracy, _auc(labels, chance), per_class))
+        table.append(ClassifierScores(*variant, accuracy, auc(labels, chance), per_class))
     return table
-
-
-def _auc(labels: Flags, chances: Floats) -> float:
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(labels, chances)) if 0 < labels.sum() < len(labels) else np.nan
 
 
 def auc_gain(
@@ -72,7 +67,7 @@ def auc_gain(
     from scipy.stats import t
 
     def gain(kept: Flags) -> float:
-        return _auc(labels[kept], richer[kept]) - _auc(labels[kept], plainer[kept])
+        return auc(labels[kept], richer[kept]) - auc(labels[kept], plainer[kept])
 
     group = np.unique(servers, return_inverse=True)[1] % _JACKKNIFE_GROUPS
     count = int(group.max()) + 1

@@ -31,7 +31,7 @@ def sides_of(job: Job, players: pl.DataFrame, target: Target, selected_for: str)
     held_out = players["held_out"].to_numpy()
     if held_out.all() or not held_out.any():
         return None
-    column = score_column(target)
+    column = target.score_column
     if selected_for != target.name or column not in players:
         players = players.drop(column, strict=False).join(
             _stored_scores(job, target, _first_day(players)),
@@ -40,11 +40,6 @@ def sides_of(job: Job, players: pl.DataFrame, target: Target, selected_for: str)
             maintain_order="left",
         )
     return Sides(held_out, numbered(players["unit"]), players[column].cast(pl.Float64).to_numpy())
-
-
-def score_column(target: Target) -> str:
-    """The column of a target's scores that holds the expected outcome."""
-    return "expected_spend" if target.is_amount else "probability"
 
 
 def segment_columns(job: Job, players: pl.DataFrame, by: Sequence[str]) -> dict[str, pl.Series]:
@@ -95,7 +90,7 @@ def _first_day(players: pl.DataFrame) -> date:
 
 def _stored_scores(job: Job, target: Target, as_of: date) -> pl.DataFrame:
     """The newest scores that a `run` left from before a day, for a campaign drawn elsewhere."""
-    columns = {"player_id": pl.String, score_column(target): pl.Float64}
+    columns = {"player_id": pl.String, target.score_column: pl.Float64}
     workspace, settings = job.workspace, Settings(target=target.name)
     for day in reversed(workspace.dates(recipes.folder("scores", settings))):
         if day <= as_of and (

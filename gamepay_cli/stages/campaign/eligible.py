@@ -45,7 +45,7 @@ def counting_friends(night: Night, prospects: Prospects) -> Prospects:
         return prospects
     everyone = night.scores["player_id"].sort()
     ties = np.bincount(close_ties(job, everyone, night.as_of)[0], minlength=len(everyone))
-    gain = found.effect if night.outcome.is_wanted else -found.effect
+    gain = night.outcome.direction * found.effect
     return prospects.with_friends(
         gain * ties[positions(prospects.ids, everyone)].astype(np.float64)
     )

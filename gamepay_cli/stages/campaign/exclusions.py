@@ -6,7 +6,6 @@ from datetime import date
 
 import polars as pl
 
-from gamepay_cli.features.payers import first_purchases
 from gamepay_cli.periods import shift, today
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.progress import log
@@ -14,6 +13,7 @@ from gamepay_cli.readers.side_files import read_side_file
 from gamepay_cli.schemas import TEXT, respelled
 from gamepay_cli.settings import FIRST_PURCHASE
 from gamepay_cli.stages.campaign.night import Night
+from gamepay_cli.stages.snapshot import load_payers
 from gamepay_cli.workspace.contacts import read_contacts
 
 # A named cut-off this close to today is a live list, whatever rows have come in since.
@@ -46,12 +46,13 @@ class Exclusions:
         campaigns' offers, and night after night it would fill the top of its own.
         """
         ids = night.scores["player_id"]
+        failing = ids.filter(~night.meets(night.scores, self.where)) if self.where else ids.clear()
         as_of, is_other = night.as_of, pl.col("campaign").ne_missing(name)
         recent = read_contacts(
             night.job.workspace, shift(as_of, -self.cooldown), shift(as_of, self.cooldown)
         ).filter(self.cooldown > 0, is_other | (pl.col("day") != as_of))
         return {
-            "where": ids.filter(~night.meets(self.where)) if self.where else ids.clear(),
+            "where": failing,
             "cooldown": recent.filter(~pl.col("held_out"))["player_id"],
             "in_holdout": recent.filter("held_out")["player_id"],
         }
@@ -63,7 +64,4 @@ def _payers(job: Job, as_of: date) -> pl.Series:
     is_replay = as_of < min(tables.span().end, shift(today(), -_LIVE_DAYS))
     if is_replay:
         log.warning("This replays %s, so it may list players who have paid since.", as_of)
-    end = as_of if is_replay else date.max
-    payments = tables.read("payments", None, end, ["player_id", "time", "amount"])
-    players = tables.read("players", None, end, ["player_id", "first_paid_at"])
-    return first_purchases(payments, players, end)["player_id"]
+    return load_payers(tables, as_of if is_replay else date.max)

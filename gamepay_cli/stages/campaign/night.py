@@ -1,8 +1,7 @@
 """What the chain knows of the candidates at one cut-off, under a plain or an uplift target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -14,19 +13,13 @@ from gamepay_cli.campaigns.prospects import Prospects, prospects_of
 from gamepay_cli.campaigns.selection import MODEL, NO_SOCIAL
 from gamepay_cli.errors import StageError, UsageError
 from gamepay_cli.periods import shift
-from gamepay_cli.pipeline import recipes
-from gamepay_cli.pipeline.inheritance import settings_for, with_only_list
 from gamepay_cli.pipeline.job import Job
-from gamepay_cli.settings import Settings
-from gamepay_cli.stages import scores
-from gamepay_cli.stages.audience import meets
 from gamepay_cli.stages.campaign.gates import Backtest, find_backtest, uplift_backtest
 from gamepay_cli.stages.campaign.refit import unwanted_attributes
 from gamepay_cli.stages.propagate import scores_without_social
+from gamepay_cli.stages.scores import ScoreReader
 from gamepay_cli.stages.snapshot import load_features
-from gamepay_cli.stages.uplift import reading
-from gamepay_cli.stages.uplift.question import UpliftQuestion
-from gamepay_cli.stages.uplift.scoring import scores_recipe
+from gamepay_cli.stages.uplift.reading import UpliftReader
 from gamepay_cli.stages.uplift.training import model_recipe
 from gamepay_cli.targets import target_of
 from gamepay_cli.targets.outcomes import Periods
@@ -35,21 +28,13 @@ from gamepay_cli.workspace.manifests import Stored
 
 
 @dataclass(frozen=True)
-class Night:
+class Night(ScoreReader):
     """Each of the chain's results is an error to ask for unless it is fresh."""
-
-    job: Job
-    settings: Settings
-    """Of the outcome that the offer should change."""
-    as_of: date
 
     @staticmethod
     def of(job: Job) -> "Night":
-        as_of = job.as_of or job.workspace.tables.span().end
-        if job.uplift is not None:
-            question = UpliftQuestion.of(job)
-            return UpliftNight(question.job, question.settings, as_of, question)
-        return Night(job, settings_for(with_only_list(job)), as_of)
+        reader = ScoreReader.of(job)
+        return (UpliftNight if isinstance(reader, UpliftReader) else Night)(**vars(reader))
 
     @property
     def outcome(self) -> Target:
@@ -70,14 +55,12 @@ class Night:
 
     @cached_property
     def scored(self) -> Stored:
-        workspace = self.job.workspace
         if unwanted := unwanted_attributes(self.job, self.settings, self.as_of):
             raise StageError(
                 f"The model was not trained without {', '.join(unwanted)}, and a dry run fits "
                 "none. Leave out --dry-run, or first give the same flag to `gamepay run`."
             )
-        scores.warn_of_offers(workspace, self.settings, self.as_of)
-        return workspace.stages.require(recipes.scores(workspace, self.settings, self.as_of))
+        return self.fresh()
 
     @cached_property
     def scores(self) -> pl.DataFrame:
@@ -89,13 +72,6 @@ class Night:
 
     def backtest(self) -> Backtest:
         return find_backtest(self.job.workspace, self.settings, self.as_of)
-
-    def meets(self, where: Sequence[str]) -> pl.Series:
-        ids = self.scores["player_id"]
-        return meets(self.job.workspace, self.settings, self.as_of, ids, where)
-
-    def reasons(self, ids: pl.Series) -> pl.Series:
-        return scores.reasons(self.job.workspace, self.settings, self.as_of, ids)
 
     def ranking(self, group: str) -> pl.Series:
         if group == MODEL:
@@ -129,9 +105,7 @@ class Night:
 
 
 @dataclass(frozen=True)
-class UpliftNight(Night):
-    question: UpliftQuestion
-
+class UpliftNight(UpliftReader, Night):
     @property
     def target(self) -> str:
         return self.question.name
@@ -142,7 +116,7 @@ class UpliftNight(Night):
 
     @cached_property
     def scored(self) -> Stored:
-        return self.job.workspace.stages.require(scores_recipe(self.question, self.as_of))
+        return self.fresh()
 
     @cached_property
     def model(self) -> Stored:
@@ -151,17 +125,11 @@ class UpliftNight(Night):
     def backtest(self) -> Backtest:
         return uplift_backtest(self.model.summary, self.outcome.is_wanted)
 
-    def meets(self, where: Sequence[str]) -> pl.Series:
-        return reading.meeting(self.question, self.as_of, self.scores, where)
-
-    def reasons(self, ids: pl.Series) -> pl.Series:
-        return reading.reasons(self.question, self.as_of, ids)
-
     def ranking(self, group: str) -> pl.Series:
         """The prior strategy is to rank by the outcome's own score."""
         if group == NO_SOCIAL:
             raise UsageError("An uplift target has no group no-social. Use model and prior.")
-        own = pl.col("expected_spend" if self.outcome.is_amount else "probability")
+        own = pl.col(self.outcome.score_column)
         return self.scores.sort("rank" if group == MODEL else -own, "player_id")["player_id"]
 
     def offers(self, named: Mapping[str, float]) -> dict[str, float]:

@@ -3,14 +3,13 @@
 `campaigns/NAME/ROUND/members.parquet` has a row for each player and group.
 """
 
-import difflib
 import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from gamepay_cli.errors import StageError, UsageError
+from gamepay_cli.errors import StageError, UsageError, did_you_mean
 from gamepay_cli.settings import FIRST_PURCHASE
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.campaigns import IMPORTED, NAME, campaign_names
@@ -39,8 +38,7 @@ def find_rounds(workspace: Workspace, name: str) -> list[Stored]:
 def require_rounds(workspace: Workspace, name: str) -> list[Stored]:
     rounds = find_rounds(workspace, name)
     if not rounds:
-        close = difflib.get_close_matches(name, campaign_names(workspace), 1)
-        hint = f" Did you mean {close[0]}?" if close else ""
+        hint = did_you_mean(name, campaign_names(workspace))
         raise StageError(
             f"{workspace.storage.address} has no campaign {name}.{hint} Start one with "
             f"`gamepay campaign select {name} --top N` or `gamepay campaign import {name} FILE`."

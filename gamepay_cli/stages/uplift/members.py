@@ -15,7 +15,6 @@ from gamepay_cli.periods import days_in_window, shift
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.progress import track
 from gamepay_cli.settings import FIRST_PURCHASE
-from gamepay_cli.stages.campaign.before_the_draw import score_column
 from gamepay_cli.stages.campaign.outcomes import member_outcomes
 from gamepay_cli.stages.campaign.rounds import digest, is_imported
 from gamepay_cli.stages.cohorts import features_at
@@ -75,9 +74,9 @@ def load_experiment(question: UpliftQuestion, as_of: date) -> tuple[Experiment, 
     kept = [name for name in features.columns if name not in ignored]
     features = features.select(pl.repeat(None, pl.len()).alias("player_id"), *kept)
     if question.has_prior:
-        features = features.with_columns(players[score_column(question.outcome)].alias(PRIOR))
+        features = features.with_columns(players[question.outcome.score_column].alias(PRIOR))
     target, drawn = question.outcome, (arm, chances, players["outcome"].to_numpy())
-    kind = target.is_amount, 1 if target.is_wanted else -1
+    kind = target.is_amount, target.direction
     return Experiment(features, offers, *drawn, numbered(players["unit"]), *kind), players
 
 

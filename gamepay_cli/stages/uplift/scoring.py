@@ -11,7 +11,6 @@ from gamepay_cli.campaigns.prospects import Prospects, prospects_of, uplift_colu
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.progress import step
 from gamepay_cli.stages import chain
-from gamepay_cli.stages.campaign.before_the_draw import score_column
 from gamepay_cli.stages.snapshot import load_features
 from gamepay_cli.stages.uplift.question import UpliftQuestion
 from gamepay_cli.stages.uplift.training import model_recipe, read_models
@@ -70,7 +69,7 @@ def candidates(question: UpliftQuestion, as_of: date) -> tuple[pl.DataFrame, pl.
         return features, features.select("player_id")
     scores = workspace.stages.require(recipes.scores(workspace, settings, as_of)).frame("scores")
     scores = scores.sort("player_id").drop("score", "base_score", "rank")
-    return features.with_columns(scores[score_column(question.outcome)].alias(PRIOR)), scores
+    return features.with_columns(scores[question.outcome.score_column].alias(PRIOR)), scores
 
 
 def _build(question: UpliftQuestion, recipe: Recipe) -> Stored:
@@ -103,11 +102,11 @@ def _scored(
 ) -> pl.DataFrame:
     """Best first. Ties go to the likelier outcome, and then by id."""
     target, (base, effects) = question.outcome, models[0].predict(features)
-    gains, names = effects if target.is_wanted else -effects, [x.name for x in models[0].offers]
+    gains, names = target.direction * effects, [x.name for x in models[0].offers]
     best = gains.argmax(1)
     chances = {"probability": models[1].predict(features)[0]} if models[1:] else {}
     scores = own.with_columns(
-        **{**chances, score_column(target): base},
+        **{**chances, target.score_column: base},
         score=gains.max(1),
         uplift=effects[np.arange(len(best)), best],
     )

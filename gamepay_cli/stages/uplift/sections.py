@@ -26,9 +26,7 @@ def _list(question: UpliftQuestion) -> UpliftList:
         parts[stage] = section_of(state, recipe.command)
         if state.status == "missing" and not question.job.as_of:
             parts[stage] = _older(question, stage, recipe.command)
-    what = "spend" if target.is_amount else target.words.positives
-    gained = f"{'more' if target.is_wanted else 'fewer'} {what}"
-    return UpliftList(question.campaign, question.flags, gained, target.is_amount, parts)
+    return UpliftList(question.campaign, question.flags, target.gained, target.is_amount, parts)
 
 
 def _older(question: UpliftQuestion, stage: str, command: str) -> Section:
