@@ -38,7 +38,8 @@ def ingest(
 ) -> Result:
     """Load exports. `table`, `map`, `timezone` and the other flags apply to every path."""
     sources = _sources(paths, flags)
-    return result_of(lambda job: ingest_stage.run(job, sources, dry_run), workspace, flags, ())
+    stage = partial(ingest_stage.run, sources=sources, dry_run=dry_run)
+    return result_of(stage, workspace, flags, (), write=not dry_run)
 
 
 def run(

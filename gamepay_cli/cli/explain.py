@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from gamepay_cli.cli import options
-from gamepay_cli.cli.terminal import Terminal, percent, say, table
+from gamepay_cli.cli.terminal import Terminal, chance, say, table
 from gamepay_cli.cli.uplift_text import change
 from gamepay_cli.plurals import counted
 from gamepay_cli.results import Json
@@ -40,7 +40,7 @@ def _render(result: Json) -> None:
         uplift = change(result["uplift"], result["outcome"])
         worth += f"; {uplift} with {result.get('offer', 'the offer')}"
     say(
-        f"{result['player_id']}: {percent(result['probability'])} chance of "
+        f"{result['player_id']}: {chance(result['probability'])} chance of "
         f"{options.target_in(result).chance_of} within {result['horizon']} days of "
         f"{result['as_of']}{worth}. Rank {result['rank']:,} of {result['candidates']:,}."
     )
@@ -50,13 +50,13 @@ def _render(result: Json) -> None:
             say("\n".join(f"  {influence['words']}" for influence in result[key]))
     if len(result["history"]) > 1:
         say()
-        nights = ([x["as_of"], percent(x["probability"]), x["rank"]] for x in result["history"])
+        nights = ([x["as_of"], chance(x["probability"]), x["rank"]] for x in result["history"])
         table(["Cut-off", "Chance", "Rank"], nights)
     ties = result["ties"]
     if ties["closest"]:
         say(f"\n{counted(ties['neighbors'], 'neighbour')}, of whom {ties['paying']:,} have paid.")
         rows = (
-            [tie["player_id"], tie["weight"], tie["is_payer"], percent(tie["probability"])]
+            [tie["player_id"], tie["weight"], tie["is_payer"], chance(tie["probability"])]
             for tie in ties["closest"]
         )
         table(["Closest", _WEIGHTS[ties["relation"]], "Has paid", "Chance"], rows)

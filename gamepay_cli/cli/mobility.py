@@ -10,7 +10,8 @@ from gamepay_cli.cli.mobility_text import render
 from gamepay_cli.cli.terminal import Terminal
 from gamepay_cli.errors import UsageError
 from gamepay_cli.mobility.parts.table import TASKS
-from gamepay_cli.mobility.request import SPLITS, MobilityRequest
+from gamepay_cli.mobility.request import BOUNDS, SPLITS, MobilityRequest
+from gamepay_cli.settings import flag
 
 _CHOICES = ("failover", "merge", "split", "sample", "period", "first_days")
 
@@ -21,11 +22,10 @@ def _servers(name: str, metavar: str, text: str) -> options.Decorator:
     )
 
 
-def _number(name: str, least: int, most: int, metavar: str, text: str) -> options.Decorator:
-    default = getattr(MobilityRequest, name.replace("-", "_"))
-    kind = click.IntRange(least, most)
+def _number(name: str, metavar: str, text: str) -> options.Decorator:
+    default, kind = getattr(MobilityRequest, name), click.IntRange(*BOUNDS[name])
     return options.option(
-        f"--{name}", type=kind, default=default, show_default=True, metavar=metavar, help=text
+        flag(name), type=kind, default=default, show_default=True, metavar=metavar, help=text
     )
 
 
@@ -56,9 +56,9 @@ def _number(name: str, least: int, most: int, metavar: str, text: str) -> option
     show_default=True,
     help="Test growth and pace on other servers, or as the paper does.",
 )
-@_number("sample", 100, 10**8, "ROWS", "The most rows that growth and pace each use.")
-@_number("period", 1, 3650, "DAYS", "The period of flows, and of a group's joint move.")
-@_number("first-days", 0, 3650, "DAYS", "Arrivals this early in the log may be old regulars.")
+@_number("sample", "ROWS", "The most rows that growth and pace each use.")
+@_number("period", "DAYS", "The period of flows, and of a group's joint move.")
+@_number("first_days", "DAYS", "Arrivals this early in the log may be old regulars.")
 @options.as_of
 @options.setting("window", "A player with a match in these last days is active.")
 @options.setting("horizon", "How far forecasts reach, and the period of health.")

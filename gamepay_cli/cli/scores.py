@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gamepay_cli.cli import options
-from gamepay_cli.cli.terminal import Terminal, percent, say, table
+from gamepay_cli.cli.terminal import Terminal, chance, say, table
 from gamepay_cli.cli.uplift_text import change
 from gamepay_cli.plurals import counted
 from gamepay_cli.results import Json
@@ -18,7 +18,7 @@ _FORMATS = ("table", "csv", "jsonl", "parquet")
 _COLUMNS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "rank": ("Rank", int),
     "player_id": ("Player", str),
-    "probability": ("Chance", percent),
+    "probability": ("Chance", chance),
     "expected_spend": ("Expected spend", "{:,.2f}".format),
     "uplift": ("Uplift", str),
     "offer": ("Offer", str),

@@ -67,6 +67,12 @@ def percent(fraction: float | None, digits: int = 1) -> str:
     return "-" if fraction is None else f"{fraction:.{digits}%}"
 
 
+def chance(probability: float | None) -> str:
+    """A prediction is never rounded to a certainty."""
+    text = percent(probability)
+    return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text)
+
+
 @dataclass(frozen=True)
 class Terminal:
     """How one command shows its result."""

@@ -14,7 +14,7 @@ def change(value: float | None, outcome: str) -> str:
     """An effect on one player: in money, or in points of chance."""
     if value is None:
         return "-"
-    return f"{value:+,.2f}" if outcome == "spend" else f"{100 * value:+.1f} points"
+    return f"{value:+z,.2f}" if outcome == "spend" else f"{100 * value:+z.1f} points"
 
 
 def render_model(result: Json) -> None:

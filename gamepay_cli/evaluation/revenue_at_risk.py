@@ -37,17 +37,24 @@ class RevenueAtRisk:
     """By chance of leaving, highest first."""
 
 
-def revenue_at_risk(churn: pl.DataFrame, spend: pl.DataFrame) -> RevenueAtRisk:
-    """From both targets' scores for one cut-off and horizon, for the players who have both."""
-    both = spend.join(churn.select("player_id", leaves="probability"), "player_id").sort(
-        "player_id"
-    )
+def players_at_risk(churn: pl.DataFrame, spend: pl.DataFrame) -> pl.DataFrame:
+    """The chance that each `leaves`, and their `expected` and `at_risk` spend.
+
+    From both targets' scores for one cut-off, for the players who have both.
+    """
+    both = spend.join(churn.select("player_id", leaves="probability"), "player_id")
     leaves, spends, expected = (
-        both[name].to_numpy().astype(float) for name in ("leaves", "probability", "expected_spend")
+        pl.col(name).cast(pl.Float64) for name in ("leaves", "probability", "expected_spend")
     )
     # Whoever spends has stayed, which bounds the amount where the two models disagree.
-    stays = np.maximum(1 - leaves, spends)
+    stays = pl.max_horizontal(1 - leaves, spends)
     at_risk = (1 - stays) * expected / stays.clip(_LEAST_STAYING)
+    return both.sort("player_id").select("player_id", leaves, expected=expected, at_risk=at_risk)
+
+
+def revenue_at_risk(churn: pl.DataFrame, spend: pl.DataFrame) -> RevenueAtRisk:
+    both = players_at_risk(churn, spend)
+    leaves, expected, at_risk = (column.to_numpy() for column in both.drop("player_id"))
     held = np.cumsum(np.r_[0, np.sort(at_risk)[::-1]])
     band = np.searchsorted(_EDGES[1:-1], leaves, "right")
     bands = [

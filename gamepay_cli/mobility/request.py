@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from datetime import date
 
-from gamepay_cli.settings import Settings
+from gamepay_cli.errors import UsageError
+from gamepay_cli.settings import Settings, flag
 
 SPLITS = ("server", "paper")
+BOUNDS = {"sample": (100, 10**8), "period": (1, 3650), "first_days": (0, 3650)}
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,10 @@ class MobilityRequest:
     """Each as FROM=INTO."""
     lstm: bool = False
     """Whether the `lstm` extra is there to be used."""
+
+    def __post_init__(self) -> None:
+        if self.split not in SPLITS:
+            raise UsageError(f"--split must be one of {', '.join(SPLITS)}, not {self.split!r}.")
+        for name, (least, most) in BOUNDS.items():
+            if not (isinstance(value := getattr(self, name), int) and least <= value <= most):
+                raise UsageError(f"{flag(name)} must be from {least} to {most:,}, not {value!r}.")

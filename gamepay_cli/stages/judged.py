@@ -22,11 +22,8 @@ def judged_players(
     features: pl.DataFrame,
     scores: pl.DataFrame,
 ) -> pl.DataFrame:
-    """The frame that `evaluation.standing` describes. Both frames are sorted by `player_id`.
-
-    Those who had an offer are left out, and the holdout's rows are repeated in their place.
-    """
-    from gamepay_cli.stages.offered import stand_ins_at
+    """The frame that `evaluation.standing` describes. Both are sorted by `player_id`."""
+    from gamepay_cli.stages.offered import without_offers
     from gamepay_cli.stages.snapshot import load_outcomes
 
     ids, target = features["player_id"], target_of(settings)
@@ -34,8 +31,7 @@ def judged_players(
     happened = load_outcomes(workspace, settings, as_of, ids)
     outcomes = pl.Series("outcome", happened if target.is_amount else happened > 0)
     players = pl.DataFrame([ids, outcomes, *scores.drop("player_id", "rank", strict=False), *rules])
-    clean = stand_ins_at(workspace, as_of, settings.horizon, ids).unless_too_few(happened > 0)
-    return players[clean.rows(happened, scores["score"].to_numpy())] if clean.offered else players
+    return without_offers(workspace, as_of, settings.horizon, players)[0]
 
 
 def stored_players(workspace: Workspace, settings: Settings, as_of: date) -> pl.DataFrame:

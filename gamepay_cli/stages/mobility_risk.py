@@ -4,6 +4,7 @@ from datetime import date
 
 import polars as pl
 
+from gamepay_cli.evaluation.revenue_at_risk import players_at_risk
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.pipeline.inheritance import targets_run
 from gamepay_cli.workspace.manifests import Stored
@@ -11,7 +12,7 @@ from gamepay_cli.workspace.workspace import Workspace
 
 _COLUMNS = {
     "churn": ("churn_at_risk", "probability"),
-    "spend": ("revenue_at_risk", "expected_spend"),
+    "spend": ("expected_revenue", "expected_spend"),
 }
 """For a target, the column of `health` and the one of the scores that it sums."""
 
@@ -29,8 +30,12 @@ def usable_scores(workspace: Workspace, as_of: date | None) -> dict[str, Stored]
 
 def at_risk(workspace: Workspace, as_of: date | None) -> dict[str, pl.DataFrame]:
     """For each column of `health`, the `amount` of each `player_id`."""
-    amounts = {}
-    for target, stored in usable_scores(workspace, as_of).items():
-        name, column = _COLUMNS[target]
-        amounts[name] = stored.frame("scores", ["player_id", column]).rename({column: "amount"})
+    scores = {name: x.frame("scores") for name, x in usable_scores(workspace, as_of).items()}
+    amounts = {
+        name: scores[target].select("player_id", amount=column)
+        for target, (name, column) in _COLUMNS.items()
+        if target in scores
+    }
+    if len(scores) == len(_COLUMNS):
+        amounts["revenue_at_risk"] = players_at_risk(**scores).select("player_id", amount="at_risk")
     return amounts

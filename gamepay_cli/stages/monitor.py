@@ -15,7 +15,7 @@ from gamepay_cli.periods import shift
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.results import FLATTENED
 from gamepay_cli.settings import Settings
-from gamepay_cli.stages.offered import stand_ins_at
+from gamepay_cli.stages.offered import without_offers
 from gamepay_cli.targets import target_of
 from gamepay_cli.targets.outcomes import Periods
 from gamepay_cli.workspace.manifests import Stored
@@ -111,10 +111,9 @@ def _sample(stored: Stored, name: str, settings: Settings) -> pl.DataFrame:
 def _outcome(workspace: Workspace, night: Stored, as_of: date, end: date) -> PastNight:
     scored, target = night.frame("scores"), target_of(Settings(**night.recipe.settings))
     happened = target.outcomes(workspace.tables, Periods.alike(scored["player_id"], as_of, end))
-    clean = stand_ins_at(workspace, as_of, (end - as_of).days, scored["player_id"])
-    if (clean := clean.unless_too_few(happened > 0)).offered:
-        rows = clean.rows(happened, scored["score"].to_numpy())
-        scored, happened = scored[rows], happened[rows]
+    scored = scored.with_columns(outcome=happened)
+    scored, clean = without_offers(workspace, as_of, (end - as_of).days, scored)
+    happened = scored["outcome"].to_numpy()
     labels, scores = happened > 0, scored["score"].to_numpy()
     ranking = Ranking.of(labels, scores)
     top = ranking.of_top(scored.height / 10)

@@ -23,3 +23,17 @@ def stand_ins_at(workspace: Workspace, as_of: date, horizon: int, ids: pl.Series
         found[layout.round_of(round_.recipe.name)[0]].append(acting.with_columns(is_late=is_late))
     campaigns = [(name, rows) for name in found if len(rows := pl.concat(found[name]))]
     return stand_ins(ids, dict(sorted(campaigns, key=lambda x: x[1]["start"].sort()[0])))
+
+
+def without_offers(
+    workspace: Workspace, as_of: date, horizon: int, players: pl.DataFrame
+) -> tuple[pl.DataFrame, StandIns]:
+    """The rows to judge, of `player_id`, `outcome`, `score` and more, in order of id.
+
+    Those who had an offer are left out, and the holdout's rows are repeated in their place.
+    """
+    players = players.sort("player_id")
+    outcomes, scores = (column.to_numpy() for column in players["outcome", "score"])
+    clean = stand_ins_at(workspace, as_of, horizon, players["player_id"])
+    clean = clean.unless_too_few(outcomes > 0)
+    return players[clean.rows(outcomes, scores)] if clean.offered else players, clean

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gamepay_cli.graph.numbering import positions
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.progress import track
 from gamepay_cli.results import jsonable
 from gamepay_cli.settings import Settings
-from gamepay_cli.stages.cohorts import load_cohort, stand_ins_of, training_cohorts, with_columns
+from gamepay_cli.stages.cohorts import load_cohort, training_cohorts, with_columns
+from gamepay_cli.stages.judged import stored_players
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.manifests import Recipe, Stored
 
@@ -34,10 +35,8 @@ class _Study:
     settings: Settings
     training: list["Cohort"]
     judged: "Cohort"
-
-    @cached_property
-    def rows(self) -> NDArray[np.int64]:
-        return stand_ins_of(self.judged).unless_too_few(self.judged.labels).rows(self.judged.labels)
+    rows: NDArray[np.int32]
+    """Of `judged`: those that the backtest counts, as often as it does."""
 
     @property
     def labels(self) -> NDArray[np.bool_]:
@@ -56,7 +55,9 @@ def build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
     measure = _compare if recipe.name.endswith("comparison") else _ablate
     model = recipes.newest_model(job.workspace, settings, as_of)
     own, trained = Settings(**model.settings), layout.day_of(model.name)
-    study = _Study(own, training_cohorts(job, own, trained)[0], load_cohort(job, own, as_of))
+    judged = load_cohort(job, own, as_of)
+    rows = positions(stored_players(job.workspace, settings, as_of)["player_id"], judged.ids)
+    study = _Study(own, training_cohorts(job, own, trained)[0], judged, rows)
     return job.workspace.save(
         recipe, {"as_of": as_of, "model_as_of": trained, **measure(study)}, {}
     )

@@ -29,6 +29,14 @@ def test_tables_graph_and_mobility_of_the_tiny_game(tiny_game, tmp_path):
 def test_a_misspelt_setting_is_refused(tmp_path):
     with pytest.raises(api.GamepayError, match="no setting windw"):
         api.run(workspace=tmp_path, windw=3)
+    for wrong in {"split": "Paper"}, {"period": 0}:
+        with pytest.raises(api.GamepayError, match=f"--{next(iter(wrong))} must be"):
+            api.mobility(tmp_path, **wrong)
+
+
+def test_a_dry_run_makes_no_workspace(tiny_game, tmp_path):
+    assert api.ingest(tiny_game / "input", workspace=tmp_path / "new", dry_run=True)["files"]
+    assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.coo_matrix])

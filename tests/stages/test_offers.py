@@ -125,6 +125,8 @@ def test_the_readout_and_the_report_show_offers_segments_and_curves(sale):
     assert parts["scores --target uplift:sale --outcome first-purchase"]["status"] == "fresh"
     page = Path("gamepay-workspace/report.html").read_text()
     assert all(x in page for x in ("Uplift curve", "Budget curve", "gender f"))
+    matched = api.evaluate(target="uplift:sale")["curves"]["model"][-1] / 10
+    assert f"brought {matched:.2f} more new payers per 100 players" in page
 
 
 def test_uplift_outlives_prune_and_forget(sale):

@@ -12,7 +12,11 @@ _RULES = {
     "average": "recent periods' mean",
     "zero": "none at all",
 }
-_AT_RISK = {"churn_at_risk": "will leave", "revenue_at_risk": "revenue"}
+_AT_RISK = {
+    "churn_at_risk": "will leave",
+    "expected_revenue": "revenue",
+    "revenue_at_risk": "at risk",
+}
 
 
 def health(part: Json) -> None:

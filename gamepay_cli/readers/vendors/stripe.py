@@ -51,8 +51,9 @@ _LEFT_OUT = {
     "that were not paid": ~is_one_of("status", *_PAID) | is_one_of("captured", "false"),
 }
 _UNDATED = (
-    "some refunds have no date, so each is dated at its charge, and spend is too low between the "
-    "two. Export charges with `refunds` expanded, or from the dashboard with the refunded date."
+    "some refunds have no date, so each is dated at its charge. Backtests then know of it too "
+    "early, which can flatter them. Export charges with `refunds` expanded, or from the "
+    "dashboard with the refunded date."
 )
 
 
