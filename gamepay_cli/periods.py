@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from gamepay_cli.errors import DataError
+from gamepay_cli.plurals import counted
 
 # A run of days at either end of a log is stray if a gap of more than so many days parts it from
 # the rest, and it holds less than this share of the rows. The wider the gap, the more may stray.
@@ -101,8 +102,8 @@ def require_history(span: Span, window: int, horizon: int) -> None:
             else "Load at least 4 days."
         )
         raise DataError(
-            f"The logs cover {span.days} days ({span.start} to {shift(span.end, -1)}), but a "
-            f"{window}-day window and two {horizon}-day horizons need {needed}. {advice}"
+            f"The logs cover {counted(span.days, 'day')} ({span.start} to {shift(span.end, -1)}), "
+            f"but a {window}-day window and two {horizon}-day horizons need {needed}. {advice}"
         )
 
 
@@ -110,7 +111,7 @@ def require_labels(span: Span, as_of: date, horizon: int) -> None:
     """Refuse labels whose horizon passes the end of the data."""
     if shift(as_of, horizon) > span.end:
         raise DataError(
-            f"What happens in the {horizon} days from {as_of} is not known yet: the logs end on "
-            f"{shift(span.end, -1)}. Use --as-of {shift(span.end, -horizon)} or earlier, or a "
-            "shorter --horizon."
+            f"What happens in the {counted(horizon, 'day')} from {as_of} is not known yet: the "
+            f"logs end on {shift(span.end, -1)}. Use --as-of {shift(span.end, -horizon)} or "
+            "earlier, or a shorter --horizon."
         )

@@ -76,10 +76,10 @@ def _size(found: Effect, readout: CampaignResult) -> str:
 def _cautions(readout: CampaignResult) -> Iterator[str]:
     if not readout.enough_time:
         yield (
-            f"Too early to decide: {readout.players_waiting:,} of {readout.players:,} "
-            f"players have not had their {readout.days_needed} days. Read it out again once "
-            f"{readout.ready_on} is loaded; stopping at the first good-looking "
-            "p-value finds effects that are not there."
+            f"Too early to decide: {readout.players_waiting:,} of {readout.players:,} players "
+            f"have not had their {counted(readout.days_needed, 'day')}. Read it out again once "
+            f"{readout.ready_on} is loaded; stopping at the first good-looking p-value finds "
+            "effects that are not there."
         )
     check = readout.ratio_check
     if check and not check.passed:

@@ -35,9 +35,9 @@ def low_volume(table: str, counts: Counts, as_of: date, min_share: float) -> str
         rows, usual = counts.get(day, 0), usual_volume(counts, day)
         if rows < min_share * usual and rows < usual - 3 * math.sqrt(usual):
             return (
-                f"The volume is low: {day} has {rows:,} rows of {table}, {rows / usual:.0%} of the "
-                f"usual {usual:,.0f}. Load the rest of that day, or lower --min-volume "
-                f"(now {min_share:g})."
+                f"The volume is low: {day} has {counted(rows, 'row')} of {table}, "
+                f"{rows / usual:.0%} of the usual {usual:,.0f}. Load the rest of that day, or "
+                f"lower --min-volume (now {min_share:g})."
             )
     return None
 

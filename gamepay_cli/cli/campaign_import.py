@@ -6,6 +6,7 @@ import click
 
 from gamepay_cli.cli import campaign_options, options
 from gamepay_cli.cli.terminal import Terminal, percent, say, table
+from gamepay_cli.plurals import counted
 
 _WEIGHT = campaign_options.Fraction(0, 1e12, min_open=True)
 
@@ -53,7 +54,10 @@ def command(terminal: Terminal, name: str, file: str, **arguments: Any) -> None:
 
 def _render(result: dict[str, Any]) -> None:
     total = result["selected"]
-    say(f"Campaign {result['campaign']} has {total:,} players, {result['held_out']:,} held out.\n")
+    say(
+        f"Campaign {result['campaign']} has {counted(total, 'player')}, {result['held_out']:,} "
+        "held out.\n"
+    )
     rows = [(group, size, percent(size / total)) for group, size in result["groups"].items()]
     table(["group", "players", "share"], rows)
     say(f"\nNext: gamepay campaign readout {result['campaign']}")

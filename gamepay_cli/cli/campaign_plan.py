@@ -7,7 +7,7 @@ import click
 from gamepay_cli.cli import options
 from gamepay_cli.cli.campaign_options import SIZE, Fraction, exclusions, offers
 from gamepay_cli.cli.terminal import Terminal, say, table
-from gamepay_cli.plurals import counted
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
 
 _MONEY = {"extra_revenue": "revenue", "cost": "cost", "net_revenue": "net"}
@@ -55,7 +55,7 @@ def gained(forecast: Json, result: Json) -> str:
     if target.is_amount:
         return net
     extra = target.direction * forecast["extra_payers"]
-    players = f"{abs(extra):,.0f} {'more' if extra > 0 else 'fewer'} {target.words.positives}"
+    players = several(abs(extra), f"{'more' if extra > 0 else 'fewer'} {target.words.positives}")
     return f"{players} and {net}" if forecast["extra_revenue"] else players
 
 
@@ -63,7 +63,7 @@ def _render(result: Json) -> None:
     target, value = options.target_in(result), result["revenue_per_payer"]
     money = _MONEY if value else {"cost": "cost"}
     eligible = counted(result["eligible"], "player is", "players are")
-    say(f"{eligible} eligible at {result['as_of']}. In {result['horizon']} days:\n")
+    say(f"{eligible} eligible at {result['as_of']}. In {counted(result['horizon'], 'day')}:\n")
     rows = (
         [x["size"], f"{x['extra_payers']:z,.1f}", *(round(x[key]) for key in money), x["nights"]]
         for x in result["sizes"]
@@ -77,7 +77,7 @@ def _render(result: Json) -> None:
             say(f"{title}: {brings if planned['size'] else 'contact nobody'}.")
     say(
         f"A test holds out {result['holdout']:.0%}, takes new players each night, and has 80% "
-        f"power. Read it out {result['horizon']} days after its last night."
+        f"power. Read it out {counted(result['horizon'], 'day')} after its last night."
     )
     if lift := result["assumed_lift"]:
         say(f"All this assumes a --lift of {lift:.0%}. After a test, use --target uplift:CAMPAIGN.")

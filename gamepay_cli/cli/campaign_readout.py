@@ -8,6 +8,7 @@ import click
 
 from gamepay_cli.cli import campaign_options, options
 from gamepay_cli.cli.terminal import Terminal, percent, say, table
+from gamepay_cli.plurals import counted
 
 Row = Mapping[str, Any]
 Column = list[tuple[str, Any]]
@@ -59,8 +60,10 @@ def command(terminal: Terminal, name: str, **arguments: Any) -> None:
 
 def _render(result: Row) -> None:
     starts = " to ".join(dict.fromkeys([result["first_start"], result["last_start"]]))
-    window = f"for {result['horizon']} days" if result["horizon"] else "with no time limit"
-    say(f"Campaign {result['campaign']}: {result['players']:,} players from {starts}.")
+    window = (
+        f"for {counted(result['horizon'], 'day')}" if result["horizon"] else "with no time limit"
+    )
+    say(f"Campaign {result['campaign']}: {counted(result['players'], 'player')} from {starts}.")
     what = "Payments" if result["outcome"] == "first-purchase" else "The logs"
     say(f"{what} count {window}, and are loaded up to the start of {result['data_end']}.")
     _across("got the offer", result["groups"], partial(_group_column, result))
@@ -76,7 +79,9 @@ def _render(result: Row) -> None:
     if check and check["passed"]:
         say(f"The sizes fit the planned ratio (p = {check['p_value']:.2g}).")
     if result["enough_time"]:
-        say(f"Enough time has passed: all players have had {result['days_needed']} days.")
+        say(
+            f"Enough time has passed: all players have had {counted(result['days_needed'], 'day')}."
+        )
     say("Next: gamepay report")
 
 

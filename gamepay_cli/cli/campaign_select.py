@@ -12,6 +12,7 @@ from gamepay_cli.cli.campaign_plan import gained
 from gamepay_cli.cli.options import option, stacked
 from gamepay_cli.cli.terminal import Terminal, percent, say, table
 from gamepay_cli.errors import UsageError
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
 from gamepay_cli.settings import FIRST_PURCHASE
 from gamepay_cli.suffixes import format_of
@@ -168,7 +169,10 @@ def _render(result: Json) -> None:
         say("Nothing was written. Leave out --dry-run to get the list.")
     else:
         place = f"Wrote {result['output']}. " if result["output"] else ""
-        say(f"{place}In {result['horizon']} days: gamepay campaign readout {result['campaign']}")
+        say(
+            f"{place}In {counted(result['horizon'], 'day')}: gamepay campaign readout "
+            f"{result['campaign']}"
+        )
 
 
 def _say_expected(result: Json, positives: str) -> None:
@@ -178,7 +182,7 @@ def _say_expected(result: Json, positives: str) -> None:
         if expected["revenue"]
         else ""
     )
-    say(f"With no offer, expect about {expected['positives']:,.0f} {positives}{revenue}.")
+    say(f"With no offer, expect about {several(expected['positives'], positives)}{revenue}.")
     if expected["cost"]:
         say(f"The offers cost {expected['cost']:,.2f}.")
     if expected["gain"]:

@@ -7,7 +7,7 @@ from gamepay_cli.cli import options
 from gamepay_cli.cli.options import asked
 from gamepay_cli.cli.terminal import cell, percent, say, table
 from gamepay_cli.evaluation.verdict import Words
-from gamepay_cli.plurals import counted
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
 
 _ABLATIONS = {
@@ -83,7 +83,7 @@ def _measures(method: Json, in_full: bool) -> dict[str, str]:
 
 def _promise(result: Json, words: Words) -> str:
     expected, came = result["expected_positives"], result["positives"]
-    text = f"Its probabilities promised {expected:,.0f} {words.positives}, and there were {came:,}."
+    text = f"Its probabilities promised {several(expected, words.positives)}, and {came:,} came."
     if (money := result.get("revenue")) and money["actual"]:
         low, high = ("-" if end is None else f"{end:,.0f}" for end in money["interval"])
         text += (
@@ -141,7 +141,7 @@ def _segments(segments: list[Json], words: Words) -> None:
 def _against(test: Json, words: Words) -> None:
     key, name = ("gini", "Gini") if "gini" in test else ("auc", "AUC")
     say(
-        f"On the {test['candidates']:,} candidates with both scores, yours has {name} "
+        f"On the {counted(test['candidates'], 'candidate')} with both scores, yours has {name} "
         f"{cell(test[key])} and the model {cell(test[f'model_{key}'])}. {test['verdict_text']}"
     )
     if test["missing"]:

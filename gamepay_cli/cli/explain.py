@@ -41,7 +41,7 @@ def _render(result: Json) -> None:
         worth += f"; {uplift} with {result.get('offer', 'the offer')}"
     say(
         f"{result['player_id']}: {chance(result['probability'])} chance of "
-        f"{options.target_in(result).chance_of} within {result['horizon']} days of "
+        f"{options.target_in(result).chance_of} within {counted(result['horizon'], 'day')} of "
         f"{result['as_of']}{worth}. Rank {result['rank']:,} of {result['candidates']:,}."
     )
     for title, key in (("Raises it", "raises"), ("Lowers it", "lowers")):

@@ -109,7 +109,7 @@ def _render_mappings(files: Sequence[dict[str, Any]]) -> None:
     for text, count in list(alike.items())[:_MOST_LINES]:
         say(first[text]["path"] + (f" and {count - 1:,} more" if count > 1 else "") + text)
     if len(alike) > _MOST_LINES:
-        say(f"{len(alike) - _MOST_LINES:,} more mappings are listed by --json.")
+        say(f"And {counted(len(alike) - _MOST_LINES, 'more mapping')}; see --json.")
 
 
 def _mapping(file: dict[str, Any]) -> str:

@@ -35,8 +35,8 @@ def _render(result: dict[str, Any]) -> None:
 
     say(
         f"From {result['as_of']} to {result['last_day']}, {result['new_payers']:,} of "
-        f"{result['candidates']:,} candidates became new payers. A relative risk of 2 means twice "
-        "as likely as the others; 95% intervals are in brackets.\n"
+        f"{counted(result['candidates'], 'candidate')} became new payers. A relative risk of 2 "
+        "means twice as likely as the others; 95% intervals are in brackets.\n"
     )
     rows = [
         (a["label"], a["players"], a["new_payers"], _risk(a))
@@ -72,7 +72,7 @@ def _render_social(result: dict[str, Any]) -> None:
     table(["social effect", "raw", "", "at like activity", ""], rows, left=(0, 2, 4))
     say(
         "Raw compares all players. The active ones have more of everything, so at like activity "
-        f"less is left. These rest on {result['effects_new_payers']:,} new payers of "
+        f"less is left. These rest on {counted(result['effects_new_payers'], 'new payer')} of "
         f"{counted(result['effects_periods'], 'period')}; a small effect takes thousands to show."
     )
 

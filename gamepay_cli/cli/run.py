@@ -7,7 +7,7 @@ import click
 from gamepay_cli.cli import ingest, options, uplift_text
 from gamepay_cli.cli.terminal import Terminal, cell, say, table
 from gamepay_cli.compiled.ahead import compiling_ahead
-from gamepay_cli.plurals import counted
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
 from gamepay_cli.settings import as_flags
 
@@ -89,7 +89,7 @@ def _render_one(result: Json) -> None:
     who = "newcomers" if result["newcomers"] else target.audience
     total = f", {result['expected_revenue']:,.0f} in all" if target.is_amount else ""
     say(
-        f"\nScored {result['candidates']:,} {who} "
+        f"\nScored {several(result['candidates'], who)} "
         f"at {result['as_of']}; about {result[f'expected_{target.words.key}']:,.0f} should "
         f"{target.words.do} within {counted(result['settings']['horizon'], 'day')}{total}."
     )

@@ -95,7 +95,7 @@ def _render(result: Json) -> None:
     target = options.target_in(result)
     what = f"Chance of {target.chance_of}" + " with no offer" * ("outcome" in result)
     say(
-        f"{what} within {result['horizon']} days of "
+        f"{what} within {counted(result['horizon'], 'day')} of "
         f"{result['as_of']}, top {len(players):,} of {result['candidates']:,}{who}:"
     )
     columns = _COLUMNS | {"uplift": ("Uplift", lambda value: change(value, target.name))}

@@ -6,6 +6,7 @@ import click
 
 from gamepay_cli.cli import options, uplift_text
 from gamepay_cli.cli.terminal import Terminal, cell, say
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
 
 
@@ -38,8 +39,8 @@ def _render(result: Json) -> None:
         pooled = f", pooled with {', '.join(entry['pooled'])}" if entry["pooled"] else ""
         say(
             f"{entry['as_of']}: {entry['model']} model, {'built' if entry['built'] else 'fresh'}, "
-            f"from {entry[words.key]:,} {words.positives} among {entry['candidates']:,} "
-            f"candidates{pooled}."
+            f"from {several(entry[words.key], words.positives)} among "
+            f"{counted(entry['candidates'], 'candidate')}{pooled}."
         )
         if offered := entry.get("offered"):
             say(f"  {offered:,} of them had an offer, and their labels were left out.")

@@ -2,6 +2,7 @@
 
 from gamepay_cli.cli.options import target_in
 from gamepay_cli.cli.terminal import say, table
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
 from gamepay_cli.settings import uplift_campaign
 
@@ -21,7 +22,8 @@ def render_model(result: Json) -> None:
     outcome, words = result["outcome"], target_in(result).words
     say(
         f"Campaign {result['campaign']}: {result['positives']:,} of {result['members']:,} players "
-        f"{words.did} within {result['horizon']} days; {result['held_out']:,} were held out."
+        f"{words.did} within {counted(result['horizon'], 'day')}, with {result['held_out']:,} "
+        "held out."
     )
     rows = (
         [
@@ -37,12 +39,13 @@ def render_model(result: Json) -> None:
 
 def render_scores(result: Json) -> None:
     target, gain = target_in(result), result["expected_uplift"]
-    what = "in spend" if target.is_amount else target.words.positives
+    more = "fewer" if gain < 0 else "more"
+    what = f"{more} in spend" if target.is_amount else f"{more} {target.words.positives}"
     brings = (
-        f"An offer for all who gain from one should bring {abs(gain):,.0f} "
-        f"{'fewer' if gain < 0 else 'more'} {what} within {result['horizon']} days."
+        f"An offer for all who gain from one should bring {several(abs(gain), what)} "
+        f"within {counted(result['horizon'], 'day')}."
     )
-    scored = f"Scored {result['candidates']:,} {target.audience} at {result['as_of']}."
+    scored = f"Scored {several(result['candidates'], target.audience)} at {result['as_of']}."
     say(f"{scored} {brings if gain else 'None is expected to gain from an offer.'}")
 
 

@@ -15,6 +15,7 @@ from gamepay_cli.evaluation.standing import (
 )
 from gamepay_cli.evaluation.uncertainty import Gain
 from gamepay_cli.evaluation.verdict import Words, judged, too_few
+from gamepay_cli.plurals import counted
 from gamepay_cli.results import FLATTENED, OPTIONAL
 
 _VERDICTS = {1: "model_wins", -1: "model_loses", 0: "unclear"}
@@ -44,8 +45,9 @@ def against(players: pl.DataFrame, rival: pl.DataFrame, words: Words) -> RivalTe
     both = players.join(rival.rename({"score": "rival"}), "player_id", maintain_order="left")
     if both.is_empty():
         raise DataError(
-            f"None of the {rival.height:,} players in --against is among the backtest's "
-            f"{players.height:,} candidates, whose ids look like {players['player_id'][0]!r}."
+            f"None of the {counted(rival.height, 'player')} in --against is among the backtest's "
+            f"{counted(players.height, 'candidate')}, whose ids look like "
+            f"{players['player_id'][0]!r}."
         )
     labels, witnesses, is_money = labels_of(both), witnesses_of(both), has_amounts(both)
     name, measure = deciding_measure(both)

@@ -65,8 +65,9 @@ class Claims:
             if one.rule == "append":
                 if match.overlap is Overlap.REPEAT and match.rows >= FEW_ROWS:
                     yield (
-                        f"{one.now.name} repeats about {match.rows:,} stored rows, and --reload "
-                        "append counts them again. For exports that overlap, use --reload days."
+                        f"{one.now.name} repeats about {counted(match.rows, 'stored row')}, and "
+                        "--reload append counts them again. For exports that overlap, use "
+                        "--reload days."
                     )
             elif match.overlap is not Overlap.UNRELATED:
                 other = files[others[0]]

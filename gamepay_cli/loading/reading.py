@@ -11,6 +11,7 @@ from gamepay_cli.errors import DataError
 from gamepay_cli.execution.runner import Runner
 from gamepay_cli.loading.pieces import Piece
 from gamepay_cli.loading.spill import Spilled, SpillTask, check_event_names, spill
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log
 from gamepay_cli.readers.file_checks import checked
 from gamepay_cli.readers.findings import Findings, merged
@@ -153,7 +154,7 @@ def _check(read: ReadFile) -> None:
     check_event_names(name, len({event for one in read.results for event in one.event_names}))
     if read.bad_rows > source.max_bad_rows:
         raise DataError(
-            f"{name} has {read.bad_rows:,} bad rows, and --max-bad-rows is "
+            f"{name} has {counted(read.bad_rows, 'bad row')}, and --max-bad-rows is "
             f"{source.max_bad_rows:,}. Raise it, or leave it out to be shown the first."
         )
 

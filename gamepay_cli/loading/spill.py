@@ -9,6 +9,7 @@ import polars as pl
 
 from gamepay_cli.errors import DataError
 from gamepay_cli.loading.pieces import DailyRows, Piece, put_aside
+from gamepay_cli.plurals import counted
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.findings import Findings
 from gamepay_cli.readers.partitions import Partition
@@ -117,7 +118,9 @@ def check_event_names(file: str, count: int) -> None:
 def _too_many(partition: Partition, faults: pl.DataFrame, count: int) -> str:
     allowed = partition.target.source.max_bad_rows
     if allowed:
-        advice = f"The file has at least {count:,} bad rows, and --max-bad-rows is {allowed:,}."
+        advice = (
+            f"The file has at least {counted(count, 'bad row')}, and --max-bad-rows is {allowed:,}."
+        )
     else:
         advice = "To set bad rows aside instead, add --max-bad-rows N."
     return f"{partition.describe(faults)} {advice}"

@@ -23,6 +23,7 @@ from gamepay_cli.mobility.networks.paths import Paths, find_paths
 from gamepay_cli.mobility.request import MobilityRequest
 from gamepay_cli.mobility.silence import departed_players
 from gamepay_cli.periods import Span, shift
+from gamepay_cli.plurals import counted
 from gamepay_cli.results import FLATTENED
 from gamepay_cli.schemas import TAKES_PART
 
@@ -144,7 +145,7 @@ class MobilityStudy:
 
     @property
     def in_the_window(self) -> str:
-        return f"in the {self.request.window} days before {self.as_of}"
+        return f"in the {counted(self.request.window, 'day')} before {self.as_of}"
 
     def too_short_to(self, what: str) -> str:
         """This and the next are cautions of the parts that forecast."""

@@ -12,6 +12,7 @@ import polars as pl
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.periods import span_of
+from gamepay_cli.plurals import counted
 from gamepay_cli.schemas import TABLES, TAKES_PART
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Part, Tables, read_pieces
@@ -145,7 +146,7 @@ def _strangers(
     if known and is_sure and known.share < least and len(unknown):
         finding = f"Only {known.share:.0%} of {known.players:,} recent {_WHO[table]} are"
     elif len(unknown) == ours.height and min(ours.height, theirs.height) >= 50:
-        finding = f"None of {ours.height:,} players of `{table}` is"
+        finding = f"None of {counted(ours.height, 'player')} of `{table}` is"
     else:
         return None
     return (

@@ -24,8 +24,8 @@ def hidden_payers(tables: Tables, as_of: date, candidates: pl.Series) -> list[st
     """A row dated after the cut-off may not be used, even to say that a player paid before it."""
     if count := _stated_late(tables, date.min, as_of, candidates):
         return [
-            f"{count:,} candidates at {as_of} had already paid, but only `players` rows dated "
-            f"later say so. {_OWN_FILE}"
+            f"{counted(count, 'candidate')} at {as_of} had already paid, but only `players` rows "
+            f"dated later say so. {_OWN_FILE}"
         ]
     return []
 
@@ -74,8 +74,8 @@ def label_warnings(
     is_stated = ("players", "first_paid_at") in target.labeled_by
     if count := is_stated and _stated_late(tables, as_of, end, negatives):
         warnings.append(
-            f"{count:,} candidates at {as_of} are counted as free, though `players` rows dated "
-            f"after the horizon say that they paid within it. {_OWN_FILE}"
+            f"{counted(count, 'candidate')} at {as_of} counted as free, though `players` rows "
+            f"dated after the horizon say that they paid within it. {_OWN_FILE}"
         )
     return warnings
 

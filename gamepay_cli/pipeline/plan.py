@@ -7,6 +7,7 @@ from gamepay_cli.periods import require_history, shift
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.pipeline.table import CHAIN, STAGES
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log
 from gamepay_cli.settings import Settings
 from gamepay_cli.workspace.layout import day_of
@@ -20,9 +21,9 @@ def cutoffs(job: Job, settings: Settings, stage: str) -> list[date]:
     span = job.workspace.tables.span()
     if span.stray_rows:
         log.warning(
-            "%s rows, such as those of %s, lie far outside the logs' %s to %s. They do not move "
+            "%s, such as those of %s, fell far outside the logs' %s to %s. They do not move "
             "the cut-offs.",
-            *(f"{span.stray_rows:,}", span.stray_days[0], span.start, span.end),
+            *(counted(span.stray_rows, "row"), span.stray_days[0], span.start, span.end),
         )
     if settings.newcomers and job.given.get("window") not in (None, settings.window):
         log.warning("--window has no effect beside --newcomers, whose days are the window.")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from gamepay_cli.plurals import several
 from gamepay_cli.report.contents import TargetList
 from gamepay_cli.results import Json
 
@@ -44,7 +45,7 @@ def advice(listed: TargetList) -> Advice:
             "result could be luck",
         )
     rule = f"“{judged['best_rule'].replace('_', ' ')}”"
-    rests = f"the test rests on {judged['positives']:,} {listed.positives}"
+    rests = f"the test rests on {several(judged['positives'], listed.positives)}"
     if judged["verdict"] == "unclear":
         grounds = f"{rests}, and luck could explain the difference between the two"
         action = f"Use the list or the simple rule {rule}"

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gamepay_cli import __version__
-from gamepay_cli.plurals import counted
+from gamepay_cli.plurals import counted, several
 from gamepay_cli.printable import printable
 from gamepay_cli.report import (
     backtest_figures,
@@ -45,6 +45,7 @@ def render(contents: Contents) -> str:
     templates.filters |= {
         "day": _day,
         "days": lambda count: counted(count, "day"),
+        "several": lambda count, many: _UNKNOWN if count is None else several(count, many),
         "styled": _styled,
         "words": _words,
         "upper_first": _upper_first,

@@ -11,6 +11,7 @@ from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.graph.numbering import positions
 from gamepay_cli.models.reasons import Influence, influences
 from gamepay_cli.pipeline.job import Job
+from gamepay_cli.plurals import counted
 from gamepay_cli.results import FLATTENED, Json
 from gamepay_cli.schemas import respelled
 from gamepay_cli.settings import Settings
@@ -116,7 +117,7 @@ def _why_unscored(workspace: Workspace, settings: Settings, as_of: date, player:
     start = f"{player!r} has no {settings.question} score at {as_of}"
     if settings.is_main and player in load_payers(workspace.tables, as_of):
         return f"{start}, having paid already. Try --target purchase, spend or churn."
-    days = f"the {settings.window} days before it"
+    days = f"the {counted(settings.window, 'day')} before it"
     who = f"first seen in {days}" if settings.newcomers else f"of {days}"
     return (
         f"{start}: only {target_of(settings).audience} {who} are scored. Check the id, or name "

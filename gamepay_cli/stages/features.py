@@ -13,6 +13,7 @@ from gamepay_cli.pipeline.inheritance import settings_for
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.pipeline.label_checks import hidden_payers, unused_rows
 from gamepay_cli.pipeline.plan import least_window
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log, step
 from gamepay_cli.results import FLATTENED
 from gamepay_cli.schemas import IS_PURCHASE, distinct_payments
@@ -156,7 +157,7 @@ def _check_coverage(tables: Tables, settings: Settings, as_of: date) -> None:
     logs = f"the logs cover {span.start} to {shift(span.end, -1)}"
     if not days_in_window(tables.logged_days(), as_of, settings.window):
         raise DataError(
-            f"Nobody played in the {settings.window} days before {as_of}: {logs}. "
+            f"Nobody played in the {counted(settings.window, 'day')} before {as_of}: {logs}. "
             "Choose another --as-of, or a longer --window."
         )
     # Other targets also store the earlier cut-offs that they pool, which nobody asked for.

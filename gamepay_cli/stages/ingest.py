@@ -13,6 +13,7 @@ from gamepay_cli.loading.reading import ReadFile, read_files
 from gamepay_cli.loading.summary import LoadSummary, describe, stray_rows
 from gamepay_cli.pipeline.id_checks import check_ids
 from gamepay_cli.pipeline.job import Job
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import alert, log
 from gamepay_cli.readers.sources.source import Source
 from gamepay_cli.workspace.forgotten import Forgotten
@@ -80,4 +81,4 @@ def _say(show: Callable[[str], None], messages: Sequence[str]) -> None:
     for message in messages[:_MOST_MESSAGES]:
         show(message)
     if more := len(messages[_MOST_MESSAGES:]):
-        show(f"There are {more:,} more such warnings.")
+        show(f"And {counted(more, 'more such warning')}.")

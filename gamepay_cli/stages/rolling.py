@@ -13,6 +13,7 @@ from gamepay_cli.evaluation.standing import Standing, standing
 from gamepay_cli.periods import Span, shift
 from gamepay_cli.pipeline import recipes
 from gamepay_cli.pipeline.job import Job
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import track
 from gamepay_cli.results import FLATTENED
 from gamepay_cli.settings import Settings
@@ -60,8 +61,8 @@ def _require_room(span: Span, settings: Settings, as_of: date, count: int) -> No
     if count > most:
         raise DataError(
             f"The logs start on {span.start}, which leaves no room for {count} backtests "
-            f"{settings.horizon} days apart, each with an earlier model. Use --rolling {most}, or "
-            "load older logs."
+            f"{counted(settings.horizon, 'day')} apart, each with an earlier model. Use --rolling "
+            f"{most}, or load older logs."
         )
 
 

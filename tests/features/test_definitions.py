@@ -135,7 +135,7 @@ def test_first_paid_at_makes_a_payer(features_of):
 
 def test_a_payer_known_only_from_a_later_row_is_reported(features_of):
     assert "ed" in features_of(players="player_id,time,first_paid_at ed,2025-03-09,2020-01-01")
-    assert "1 candidates at 2025-03-01 had already paid" in features_of.outcome.message
+    assert "1 candidate at 2025-03-01 had already paid" in features_of.outcome.message
 
 
 def test_a_repeated_transaction_counts_once_and_its_refund_counts_too(features_of):

@@ -153,7 +153,7 @@ def test_undated_friends_and_payers_stated_too_late_are_warned_of(gamepay, loade
     loaded(friends=friends, players=pl.DataFrame(late | {"first_paid_at": at([45])[0]}))
     message = gamepay("run", "--as-of", JUDGED, *QUICK).message
     assert "Rows of `friends` have no time" in message
-    assert f"candidates at {JUDGED} are counted as free" in message
+    assert f"candidates at {JUDGED} counted as free" in message
 
 
 def test_undated_guilds_are_warned_of_when_everyone_is_in_one(gamepay, loaded):

@@ -43,7 +43,7 @@ def render(result: Json, asked: Collection[str]) -> None:
     if written := result.get("graphml"):
         say(
             f"Wrote network {written['network']} of {written['server_id']} "
-            f"({written['nodes']:,} nodes, {counted(written['edges'], 'edge')}) "
+            f"({counted(written['nodes'], 'node')}, {counted(written['edges'], 'edge')}) "
             f"to {written['output']}"
         )
     say(f"Tables as of {result['as_of']} are in {result['folder']}")

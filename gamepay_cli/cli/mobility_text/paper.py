@@ -53,7 +53,7 @@ def follow_details(part: Json) -> None:
     )
     say(
         f"{early['arrivals']:,} of {part['arrivals']:,} arrivals are in the log's first "
-        f"{early['days']} days and may be old regulars. "
+        f"{counted(early['days'], 'day')} and may be old regulars. "
         f"Edges that lead to them: {early['edges']:,}."
     )
     if share["pairs"]:
@@ -90,7 +90,7 @@ def say_gain(features: str, model: str, test: Json) -> None:
 
 def classifiers(part: Json) -> None:
     split = "by server" if part["split"] == "server" else "as in the paper"
-    say(f"{part['rows']:,} rows, split {split}.")
+    say(f"{counted(part['rows'], 'row')}, split {split}.")
     rows = []
     for score in part["scores"]:
         model = score["model"] + " + friendship" * score["friendship"]
@@ -109,7 +109,7 @@ def classifiers(part: Json) -> None:
 
 def pace_details(part: Json) -> None:
     say(
-        f"This explains moves after the fact. {part['paths']:,} paths, on average of "
+        f"This explains moves after the fact. {counted(part['paths'], 'path')}, on average of "
         f"{_range(part['path_edges'], 'edges')}. In each "
         "server's largest network, a path's median delay is on average "
         f"{_range(part['median_delay_days'], 'days')}."

@@ -33,7 +33,10 @@ def health(part: Json) -> None:
         )
         for r in part["top_servers"][:_IN_DIGEST]
     ]
-    coming, at_risk = f"next {part['horizon']} days", map(_AT_RISK.__getitem__, part["at_risk"])
+    coming, at_risk = (
+        f"next {counted(part['horizon'], 'day')}",
+        map(_AT_RISK.__getitem__, part["at_risk"]),
+    )
     table(("server", "status", "players", "trend", coming, *at_risk), rows, left=(0, 1))
 
 
@@ -91,7 +94,7 @@ def forecast_details(part: Json) -> None:
             )
             for r in part["top_arrivals"]
         ]
-        coming = f"arrivals in {part['horizon']} days"
+        coming = f"arrivals in {counted(part['horizon'], 'day')}"
         table(("server", coming, f"{part['level']:.0%} interval", "last period"), rows)
     if test := part["backtest"]:
         movers = counted(test["movers"], "mover")
@@ -108,7 +111,7 @@ def scenario(part: Json) -> None:
     steps += [f"{origin} merged into {into}" for origin, into in part["merged"].items()]
     say(
         f"If {' and '.join(steps)}: of {counted(part['players'], 'player')} there in the last "
-        f"{part['window']} days, about {part['lost']:,.0f} would not play in the next "
+        f"{counted(part['window'], 'day')}, about {part['lost']:,.0f} would not play in the next "
         f"{part['horizon']}, and {part['lost_anyway']:,.0f} of those would not anyway. "
         f"{part['without_other_server']:,} have no other server. The rest would go to:"
     )
@@ -132,7 +135,7 @@ def scenario_details(part: Json) -> None:
     if test := part["backtest"]:
         say(
             f"Backtest on {counted(test['closures'], 'closure')} in the log: of "
-            f"{test['players']:,} players, {test['lost']:,} were lost and "
+            f"{counted(test['players'], 'player')}, {test['lost']:,} were lost and "
             f"{test['lost_expected']:,.0f} were expected to be. The scenario misplaced "
             f"{percent(test['misplaced']['model'], 0)} of the rest, and going by size "
             f"{percent(test['misplaced']['busiest'], 0)}."

@@ -18,7 +18,9 @@ def _activity(player: Portrait) -> str:
     days, usual = player.own["login_days"], player.typical["login_days"]
     if (tenure := player.own.get("tenure", player.window)) < player.window:
         return f"played on {days} of the {counted(tenure, 'day')} since first seen"
-    return f"played on {days} of the last {player.window} days, where {usual:.0f} is usual"
+    return (
+        f"played on {days} of the last {counted(player.window, 'day')}, where {usual:.0f} is usual"
+    )
 
 
 def _recency(player: Portrait) -> str:

@@ -6,6 +6,7 @@ import polars as pl
 
 from gamepay_cli.features.block import Block, Portrait, columns
 from gamepay_cli.features.wording import versus
+from gamepay_cli.plurals import counted
 
 EVENT_PREFIXES = ("count_", "sum_", "max_")
 _OF_NOTE = log(1.25)
@@ -23,13 +24,15 @@ def _event(player: Portrait) -> str | None:
     if unusual_rate > unusual:
         return f'"{name}" at {versus(rate, 1)} rate for each day played'
     if not count:
-        return f'no "{name}" in {window} days, where {usual:,.{int(usual < 10)}f} is usual'
+        return (
+            f'no "{name}" in {counted(window, "day")}, where {usual:,.{int(usual < 10)}f} is usual'
+        )
     times = "once" if count == 1 else f"{count:,} times"
-    return f'"{name}" {times} in {window} days, {versus(count, usual)}'
+    return f'"{name}" {times} in {counted(window, "day")}, {versus(count, usual)}'
 
 
 def _matches(player: Portrait) -> str:
-    count, days = player.own["matches_played"], f"in {player.window} days"
+    count, days = player.own["matches_played"], f"in {counted(player.window, 'day')}"
     if not count:
         return f"played no match {days}"
     usual = versus(count, player.mean["matches_played"])

@@ -9,6 +9,7 @@ import polars as pl
 from gamepay_cli.features.block import Block, Portrait, columns
 from gamepay_cli.features.blocks.paying_neighbors import paying_nodes
 from gamepay_cli.graph.csr import Array, Graph
+from gamepay_cli.plurals import counted
 
 if TYPE_CHECKING:
     from gamepay_cli.features.game import Game
@@ -53,7 +54,10 @@ def _neighbors(player: Portrait) -> str | None:
     usual = player.typical["hop1_login_days"]
     if round(days) == round(usual):
         return None
-    return f"co-players played on {days:.0f} of {player.window} days, where {usual:.0f} is usual"
+    return (
+        f"co-players played on {days:.0f} of {counted(player.window, 'day')}, where {usual:.0f} "
+        "is usual"
+    )
 
 
 BLOCK = Block(

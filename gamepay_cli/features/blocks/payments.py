@@ -74,7 +74,9 @@ def _purchases(player: Portrait) -> str:
     if not player.own["is_payer"]:
         return "has never paid"
     lately = counted(player.own["window_purchases"], "purchase")
-    return f"made {lately} in {player.window} days, {player.own['purchases_ever']:,} in all"
+    return (
+        f"made {lately} in {counted(player.window, 'day')}, {player.own['purchases_ever']:,} in all"
+    )
 
 
 def _last_purchase(player: Portrait) -> str | None:
@@ -86,7 +88,10 @@ def _spend(player: Portrait) -> str | None:
     if not player.own["is_payer"]:
         return None
     times = versus(player.own["window_spend"], player.mean["window_spend"])
-    return f"spent {times if player.own['window_spend'] > 0 else 'nothing'} in {player.window} days"
+    return (
+        f"spent {times if player.own['window_spend'] > 0 else 'nothing'} in "
+        f"{counted(player.window, 'day')}"
+    )
 
 
 def _price(player: Portrait) -> str | None:

@@ -12,6 +12,7 @@ from gamepay_cli.campaigns.senders import FIREBASE, MEGABYTES, firebase_segments
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.features.attributes import attribute_names, attributes_at
 from gamepay_cli.pipeline.job import Job
+from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log
 from gamepay_cli.results import Json
 from gamepay_cli.stages.campaign import rounds
@@ -96,8 +97,8 @@ def _sender_ids(job: Job, ids: pl.Series, column: str) -> pl.Series:
     found = attributes_at(players[["player_id", "time", known[column.lower()]]], ids).to_series()
     if missing := found.null_count():
         raise DataError(
-            f"{missing:,} listed players have no {column}. So that they stay out of the holdout "
-            f'too, add --where "{column} is not null".'
+            f"{counted(missing, 'listed player has', 'listed players have')} no {column}. So "
+            f'that they stay out of the holdout too, add --where "{column} is not null".'
         )
     return found
 

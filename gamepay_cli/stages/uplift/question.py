@@ -13,6 +13,7 @@ from gamepay_cli.periods import midnight, shift
 from gamepay_cli.pipeline.inheritance import settings_for
 from gamepay_cli.pipeline.job import Job
 from gamepay_cli.pipeline.table import STAGES, used_by
+from gamepay_cli.plurals import counted
 from gamepay_cli.results import Json
 from gamepay_cli.settings import UPLIFT, Settings, as_flags
 from gamepay_cli.stages.campaign import rounds
@@ -148,8 +149,8 @@ class UpliftQuestion:
         first, days = self.entries["start"].dt.date().sort()[0], self.horizon or 1
         return (
             f"Campaign {self.campaign} began on {first}, and none of its players has had their "
-            f"{days} days by {end}. Load the logs up to {shift(first, days)}, or name a shorter "
-            "--horizon."
+            f"{counted(days, 'day')} by {end}. Load the logs up to {shift(first, days)}, or name "
+            "a shorter --horizon."
         )
 
 
