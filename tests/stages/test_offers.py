@@ -57,6 +57,7 @@ def test_training_the_backtest_and_the_track_record_leave_the_offer_out(sale):
     assert (judged["candidates"], judged["offered"]) == (without["candidates"], offered)
     night = sale("status", "--json").json["track_record"][0]
     assert (night["positives"], night["offered"]) == (judged["positives"], offered)
+    assert night["auc"] == pytest.approx(judged["auc"])
     assert sale("train", *SETTINGS, "--json").json["offered"] == offered
     came = stored("scores", TODAY, "untouched")["probability"].mean()
     assert stored("scores", TODAY)["probability"].mean() == pytest.approx(came, rel=0.25)

@@ -128,12 +128,17 @@ def test_a_target_needs_only_the_tables_that_define_it(gamepay, tmp_path, tables
     gamepay("report")
 
 
-def test_an_event_that_came_late_is_learnt_from_the_cutoffs_that_have_it(gamepay, tmp_path):
+def test_an_event_that_came_late_is_learnt_and_its_name_never_becomes_a_path(gamepay, tmp_path):
+    name = "../Shop: 50% off/ü"
     is_early = (pl.col("event") == "shop") & (pl.col("time") < midnight(TRAINED))
     events = messy_game()["events"].filter(~is_early)
-    flags = ("--target", "event:shop", "--window", 7, "--horizon", 7, "--json")
+    events = events.with_columns(pl.col("event").replace("shop", name))
+    flags = ("--target", f"event:{name}", "--window", 7, "--horizon", 7, "--json")
     result = gamepay("run", written({"events": events}, tmp_path / "exports"), *flags)
     assert result.json["evaluation"]["positives"] > 20
+    folders = (tmp_path / "gamepay-workspace/targets").glob("*/models")
+    assert [x.parent.name for x in folders] == ["event-..%2FShop%3A%2050%25%20off%2F%C3%BC"]
+    assert listed(gamepay, "--target", f"event:{name}").height
 
 
 def test_a_habit_is_told_for_the_days_that_the_logs_cover(gamepay, tmp_path):
@@ -177,16 +182,6 @@ def test_a_new_target_needs_only_a_class_and_a_line_in_the_table(
     assert "stayed" in gamepay("evaluate", "--target", "staying").out
     assert "Chance of staying" in gamepay("scores", "--target", "staying", "--reasons").out
     assert "staying" in gamepay("status").out
-
-
-def test_an_events_name_never_becomes_a_path(gamepay, tmp_path):
-    name = "../Shop: 50% off/ü"
-    events = messy_game()["events"].with_columns(pl.col("event").replace("shop", name))
-    exports = written({"events": events}, tmp_path / "exports")
-    gamepay("run", exports, "--target", f"event:{name}", *QUICK)
-    folders = (tmp_path / "gamepay-workspace/targets").glob("*/models")
-    assert [x.parent.name for x in folders] == ["event-..%2FShop%3A%2050%25%20off%2F%C3%BC"]
-    assert listed(gamepay, "--target", f"event:{name}").height
 
 
 @pytest.mark.slow
