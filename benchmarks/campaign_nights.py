@@ -95,21 +95,23 @@ def clean_labels(players: int, games: int) -> None:
 
 
 def earnings(players: int, nights: int, by_uplift: bool) -> list[float]:
-    """Cost, true extra payers, and net revenue at what new payers spent before any offer.
+    """Nights by uplift, cost, true extra payers, and net revenue at what new payers had spent.
 
     Lists by uplift pay for their own test: they go by probability until it has shown differences.
     """
     design = {"offer": {"sale": COST}, "budget": COST * (players // PLAYERS_PER_OFFER)}
-    design |= {"cooldown": HORIZON, "holdout": 0.3 if by_uplift else 0.1}
+    design |= {"cooldown": HORIZON, "holdout": 0.2 if by_uplift else 0.1}
     with studio(players=players, days=DAYS + nights + HORIZON) as game:
         value, cost = api.campaign_plan(workspace=game.workspace)["revenue_per_payer"], 0.0
+        shown = 0
         for night in range(nights):
             target = "uplift:sale" if by_uplift and night >= HORIZON else "first-purchase"
             found = api.run(workspace=game.workspace, target=target, retrain_days=7)
-            cost += game.send(target=target if found.get("differences_shown") else None, **design)
+            shown += (is_shown := found.get("differences_shown", False))
+            cost += game.send(target=target if is_shown else None, **design)
             game.play(1)
         game.play(HORIZON)
-        return [cost, game.swayed, game.swayed * value - cost]
+        return [shown, cost, game.swayed, game.swayed * value - cost]
 
 
 def nightly(players: int, nights: int) -> None:
@@ -117,11 +119,12 @@ def nightly(players: int, nights: int) -> None:
         name: earnings(players, nights, by)
         for name, by in (("uplift", True), ("probability", False))
     }
-    ratio = totals["uplift"][2] / totals["probability"][2]
+    ratio = totals["uplift"][-1] / totals["probability"][-1]
     rows = [[name, *map(round, values)] for name, values in totals.items()]
     measure.table(
         [
             f"{players:,} players, {nights} nights by",
+            "nights by uplift",
             "cost",
             "true extra payers",
             "true net revenue",
@@ -129,22 +132,22 @@ def nightly(players: int, nights: int) -> None:
         rows,
     )
     print(f"Lists by uplift earn {ratio:.2f} times as much.")
-    measure.check(totals["uplift"][2] > totals["probability"][2], "lists by uplift earn more")
+    measure.check(totals["uplift"][-1] > totals["probability"][-1], "lists by uplift earn more")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["labels", "nights"])
-    parser.add_argument("--players", type=int, default=15_000)
+    parser.add_argument("--players", type=int, default=30_000, help="`labels` takes half")
     parser.add_argument("--games", type=int, default=3)
     parser.add_argument("--nights", type=int, default=60)
     size = parser.parse_args()
     logging.getLogger("gamepay").setLevel(logging.ERROR)
-    measure.heading(f"Campaigns in games of {size.players:,} players")
+    measure.heading("Campaigns")
     if size.part != "nights":
-        clean_labels(size.players, size.games)
+        clean_labels(size.players // 2, size.games)
     if size.part != "labels":
-        nightly(size.players * 2 // 3, size.nights)
+        nightly(size.players, size.nights)
 
 
 if __name__ == "__main__":

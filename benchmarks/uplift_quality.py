@@ -16,6 +16,8 @@ from gamepay_cli.uplift.judging import judge
 from gamepay_cli.uplift.learning import learn
 
 METHODS = ("gamepay", "response model", "scikit-uplift TwoModels", "scikit-uplift SoloModel")
+FIRST_IDLE_SEED = 1000
+"""Lower seeds served to set the width of the intervals."""
 
 
 def _trees() -> LGBMClassifier:
@@ -63,7 +65,7 @@ def planted(players: int, games: int) -> None:
 
 def idle(players: int, games: int, shape: str) -> None:
     claims = []
-    for seed in range(games):
+    for seed in range(FIRST_IDLE_SEED, FIRST_IDLE_SEED + games):
         random = np.random.default_rng(seed)
         test = tested(random, crowd(random, players, shape), holdout=0.3)
         found = judge(test, *learn(test, 0))

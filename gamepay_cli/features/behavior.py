@@ -16,6 +16,8 @@ from gamepay_cli.graph.csr import Array
 from gamepay_cli.graph.numbering import number_ids
 from gamepay_cli.periods import midnight
 
+PER_EVENT = pl.selectors.starts_with(*EVENT_PREFIXES, "ever:", "faded:", "days_without_")
+
 
 def commonest_names(daily_counts: Iterable[Mapping[str, int]], limit: int) -> list[str]:
     totals: Counter[str] = Counter()

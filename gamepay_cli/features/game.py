@@ -29,6 +29,8 @@ class Game:
     """`read(table, start=None, columns=None)` gives a table's rows from before the cut-off."""
     active: pl.DataFrame
     """The behaviour of everyone who played or purchased in the window, sorted by id."""
+    unread_events: pl.LazyFrame
+    """Their columns for each event's name, which need not be held beside the graph."""
     players: pl.DataFrame
     payments: pl.DataFrame
     """Each transaction once, in a fixed order."""
@@ -43,10 +45,15 @@ class Game:
     def ids(self) -> pl.Series:
         return self.active["player_id"]
 
+    @cached_property
+    def per_event(self) -> pl.DataFrame:
+        events, self.unread_events = self.unread_events.collect(), pl.LazyFrame()
+        return events
+
     @property
     def event_names(self) -> list[str]:
         """The events that get columns of their own."""
-        counts = (name for name in self.active.columns if name.startswith("count_"))
+        counts = (name for name in self.per_event.columns if name.startswith("count_"))
         return [name.removeprefix("count_") for name in counts]
 
     @cached_property

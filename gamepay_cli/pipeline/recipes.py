@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from weakref import WeakKeyDictionary
 from zlib import crc32
 
 from gamepay_cli.features.blocks import tables_read
@@ -15,10 +16,12 @@ from gamepay_cli.targets import target_of
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.campaigns import offer_days, rounds_during
 from gamepay_cli.workspace.manifests import Recipe, Stored
-from gamepay_cli.workspace.tables import fingerprint
+from gamepay_cli.workspace.tables import Tables, fingerprint
 from gamepay_cli.workspace.workspace import Workspace
 
 RELATION_TABLES = {"coplay": "matches", "guild": "guilds", "friends": "friends"}
+Fingerprints = Mapping[str, str]
+_ROWS_READ = WeakKeyDictionary[Tables, dict[tuple[int, date], tuple[Fingerprints, Fingerprints]]]()
 
 
 def of(stage: str, workspace: Workspace, settings: Settings, as_of: date) -> Recipe:
@@ -59,7 +62,16 @@ def graph(workspace: Workspace, settings: Settings, as_of: date) -> Recipe:
 
 
 def features(workspace: Workspace, settings: Settings, as_of: date) -> Recipe:
-    tables, start = workspace.tables, shift(as_of, -settings.window)
+    inputs, later = _rows_read(workspace.tables, settings.window, as_of)
+    return _recipe("features", workspace, settings, as_of, inputs, later_inputs=later)
+
+
+def _rows_read(tables: Tables, window: int, as_of: date) -> tuple[Fingerprints, Fingerprints]:
+    """Every later stage cites these, so they are worked out once for each catalog."""
+    known = _ROWS_READ.setdefault(tables, {})
+    if (window, as_of) in known:
+        return known[window, as_of]
+    start = shift(as_of, -window)
     levels = [part for part in tables.parts("events", end=start) if "level" in part.filled]
     events = [*levels, *tables.parts("events", start, as_of)]
     inputs = {
@@ -75,8 +87,8 @@ def features(workspace: Workspace, settings: Settings, as_of: date) -> Recipe:
         for table, reach in tables_read().items()
         for part in tables.parts(table, start if reach == "window" else None, as_of)
     ]
-    later = {f"rows before {as_of}": fingerprint(read)}
-    return _recipe("features", workspace, settings, as_of, inputs, later_inputs=later)
+    known[window, as_of] = inputs, {f"rows before {as_of}": fingerprint(read)}
+    return known[window, as_of]
 
 
 def model(

@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from gamepay_cli.features.behavior import behavior, commonest_names
+from gamepay_cli.features.behavior import PER_EVENT, behavior, commonest_names
 from gamepay_cli.features.history import rolled
 from gamepay_cli.memory import release_memory
 from gamepay_cli.periods import shift
@@ -37,9 +37,10 @@ def active_players(
     as_of: date,
     buyers: pl.Series,
     brief: bool = False,
-) -> pl.DataFrame:
+) -> tuple[pl.DataFrame, pl.LazyFrame]:
     """The behaviour of the buyers and of everyone who played in the window, sorted by id.
 
+    The columns for each event's name come apart, and stay compressed until they are collected.
     With `brief` their history begins with the window, but for `tenure`.
     """
     storage = job.workspace.storage
@@ -61,11 +62,13 @@ def active_players(
         ]
         files = job.runner.map(behavior_partition, tasks, "Behaviour")
         release_memory()
-        contents = (changes.staging.read_checked(file, "Run the command again.") for file in files)
-        active = pl.concat([pl.read_parquet(content) for content in contents], rechunk=False)
-    if not brief:
-        return active.with_columns(tenure="first_played")
-    return active.join(_tenures(job, as_of), "player_id", "left", maintain_order="left")
+        contents = [changes.staging.read_checked(file, "Run the command again.") for file in files]
+    active = pl.scan_parquet(contents).drop(PER_EVENT).collect()
+    if brief:
+        active = active.join(_tenures(job, as_of), "player_id", "left", maintain_order="left")
+    else:
+        active = active.with_columns(tenure="first_played")
+    return active, pl.scan_parquet(contents).select(PER_EVENT)
 
 
 def behavior_partition(task: BehaviorTask) -> StoredFile:

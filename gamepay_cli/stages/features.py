@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from gamepay_cli.errors import DataError
@@ -62,6 +63,7 @@ def known_at(
     """Everything that features may be made from. Every read here ends at the cut-off."""
     from gamepay_cli.features.behavior import with_stated_levels
     from gamepay_cli.features.game import Game
+    from gamepay_cli.graph.numbering import positions
     from gamepay_cli.stages.activity import active_players
     from gamepay_cli.stages.snapshot import read_graph
 
@@ -70,7 +72,7 @@ def known_at(
     payments = distinct_payments(tables.read("payments", end=as_of))
     buyers = payments.filter(IS_PURCHASE, pl.col("time") >= start)["player_id"]
     # Behaviour comes first, so that the graph is not held while that is worked out.
-    active = active_players(job, settings, as_of, buyers, brief)
+    active, events = active_players(job, settings, as_of, buyers, brief)
     if stored_graph:
         network, nodes = read_graph(stored_graph), stored_graph.frame("nodes")
     else:
@@ -80,9 +82,10 @@ def known_at(
     if settings.relation != "coplay":
         coplay = build_graph.compute(tables, replace(settings, relation="coplay"), as_of)
         nodes, ties = coplay.nodes, network.weighed_by(coplay.network)
-    played = nodes["player_id", "matches_played"]
-    active = active.join(played, "player_id", "left", maintain_order="left")
-    active = active.with_columns(pl.col("matches_played").fill_null(0))
+    rows = positions(nodes["player_id"], active["player_id"])
+    played = np.zeros(active.height + 1, np.int32)
+    played[rows] = nodes["matches_played"].to_numpy()
+    active = active.with_columns(matches_played=played[:-1])
     players = tables.read("players", end=as_of)
 
     def read(
@@ -91,7 +94,7 @@ def known_at(
         return tables.read(table, start, as_of, columns)
 
     active = with_stated_levels(active, players)
-    return Game(as_of, settings, read, active, players, payments, network, ties, brief)
+    return Game(as_of, settings, read, active, events, players, payments, network, ties, brief)
 
 
 def build(job: Job, settings: Settings, as_of: date, recipe: Recipe) -> Stored:
@@ -140,8 +143,8 @@ def _everyone(
         shared = recipes.features(job.workspace, replace(settings, target="purchase"), as_of)
         state = job.workspace.stages.state(shared)
         if state.status == "fresh" and state.stored:
-            facts = (state.stored.summary[fact.name] for fact in fields(GameFacts))
-            return state.stored.frame("features"), GameFacts(*facts)
+            stated = (state.stored.summary[fact.name] for fact in fields(GameFacts))
+            return state.stored.frame("features"), GameFacts(*stated)
     game = known_at(job, settings, as_of, graph)
     warnings = [
         f"The `players` column {name} holds dates after a cut-off, so it changes over time "
@@ -149,7 +152,8 @@ def _everyone(
         for name in game.attributes.left_out
     ]
     counts = int((game.active["login_days"] > 0).sum()), game.payers.height
-    return feature_table(game), GameFacts(*counts, changing_columns(game), warnings)
+    facts = GameFacts(*counts, changing_columns(game), warnings)
+    return feature_table(game), facts
 
 
 def _check_coverage(tables: Tables, settings: Settings, as_of: date) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -84,10 +85,10 @@ def _ranked(workspace: Workspace, settings: Settings, as_of: date, model: "Model
     """Best first. The features are sorted by id, so a stable sort breaks ties by it."""
     from gamepay_cli.stages.snapshot import load_features, load_graph
 
-    features = target_of(settings).with_rules(load_features(workspace, settings, as_of))
-    ids = features["player_id"]
-    spreads = model.rounds and model.strength and not settings.newcomers
-    graph = load_graph(workspace, settings, as_of).among(ids) if spreads else None
-    scores = model.score(features, graph).insert_column(0, ids)
+    load, graph = partial(load_features, workspace, settings, as_of), None
+    if model.rounds and model.strength and not settings.newcomers:
+        graph = load_graph(workspace, settings, as_of).among(load(["player_id"])["player_id"])
+    features = target_of(settings).with_rules(load())
+    scores = model.score(features, graph).insert_column(0, features["player_id"])
     order = np.argsort(-scores["score"].to_numpy(), kind="stable")
     return scores[order].with_columns(rank=np.arange(1, len(order) + 1))

@@ -49,7 +49,7 @@ def _compute(game: "Game") -> list[pl.Series]:
     }
     their_days = of_ties(days)
     for name in game.event_names:
-        ever = game.active[f"ever:{name}"].to_numpy()
+        ever = game.per_event[f"ever:{name}"].to_numpy()
         expected = their_days * history.usual_rate(ever, days)
         found[f"close_per_day_{name}"] = history.times_usual(of_ties(ever), expected)
     return [pl.Series(name, values) for name, values in found.items()]

@@ -2,8 +2,6 @@
 
 from math import log
 
-import polars as pl
-
 from gamepay_cli.features.block import Block, Portrait, columns
 from gamepay_cli.features.wording import versus
 from gamepay_cli.plurals import counted
@@ -45,8 +43,9 @@ BLOCK = Block(
         *columns("behavior", "event:*", *(f"{prefix}*" for prefix in EVENT_PREFIXES)),
         *columns("behavior", "matches", "matches_played"),
     ],
-    compute=lambda game: game.active.select(
-        pl.selectors.starts_with(*EVENT_PREFIXES), "matches_played"
-    ),
+    compute=lambda game: [
+        *(column for column in game.per_event if column.name.startswith(EVENT_PREFIXES)),
+        game.active["matches_played"],
+    ],
     wording={"event:*": _event, "matches": _matches},
 )

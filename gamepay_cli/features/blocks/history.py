@@ -40,7 +40,7 @@ def _compute(game: "Game") -> list[pl.Series]:
         f"pace_{half}": _shrunk(own[f"faded_days_{half}"].to_numpy(), _faded_span(span, half))
         for half in HALF_LIVES
     }
-    found = {
+    found: dict[str, Array | pl.Series] = {
         "tenure": _tenure(game),
         "days_played_ever": days,
         "play_share": share,
@@ -50,11 +50,11 @@ def _compute(game: "Game") -> list[pl.Series]:
         "events_per_day": _per_day(own["events_ever"].to_numpy(), days),
     }
     for name in game.event_names:
-        ever, faded = (own[f"{kind}:{name}"].to_numpy() for kind in ("ever", "faded"))
+        ever, faded = (game.per_event[f"{kind}:{name}"].to_numpy() for kind in ("ever", "faded"))
         expected = ever / span * _faded_span(span, NAME_HALF_LIFE)
         found[f"per_day_{name}"] = _per_day(ever, days)
         found[f"surge_{name}"] = times_usual(faded, expected)
-        found[f"days_without_{name}"] = own[f"days_without_{name}"].to_numpy()
+        found[f"days_without_{name}"] = game.per_event[f"days_without_{name}"]
     return [pl.Series(name, values, nan_to_null=True) for name, values in found.items()]
 
 
