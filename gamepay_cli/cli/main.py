@@ -1,5 +1,6 @@
 """The `gamepay` command: finds the subcommand, and turns failures into exit codes."""
 
+import atexit
 import errno
 import gc
 import os
@@ -64,8 +65,10 @@ def main() -> None:
     Finds who will start paying, spend or leave, whom an offer would sway, and who follows whom
     between servers, from a game's own logs. No logs at hand? Try `gamepay simulate exports/`.
     """
-    # By default the collector searches the libraries' objects over and over while they load.
+    # By default the collector searches the libraries' objects over and over while they load, and
+    # again when the process ends.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     share_one_heap()
 
 
