@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from gamepay_cli.report import charts, follow_network, mobility_figures
+from gamepay_cli.report import charts, follow_network, mobility_figures, uplift_figures
 from gamepay_cli.report.svg import short
 
 
@@ -40,3 +40,10 @@ def test_a_large_network_is_cut_down_around_its_most_followed_player():
     drawn = follow_network.drawable_edges(edges)
     assert 10 <= drawn.height < follow_network.MOST_NODES
     assert follow_network.drawable_edges(edges[:30]).height == 30
+
+
+def test_a_budget_curve_with_no_known_revenue_shows_the_outcome():
+    sizes = [{"size": n, "extra_payers": n / 10, "extra_revenue": 0} for n in (0, 100)]
+    picture = uplift_figures.budget(sizes, "fewer leavers")
+    assert "Fewer leavers" in picture
+    assert "revenue" not in picture

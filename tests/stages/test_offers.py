@@ -63,6 +63,13 @@ def test_training_the_backtest_and_the_track_record_leave_the_offer_out(sale):
     assert stored("scores", TODAY)["probability"].mean() == pytest.approx(came, rel=0.25)
 
 
+@pytest.mark.slow
+def test_the_comparison_counts_the_same_players_as_the_backtest(sale):
+    judged = api.evaluate(compare=True)
+    methods = {row["method"]: row["auc"] for row in judged["comparison"]["methods"]}
+    assert methods["logistic"] == pytest.approx(judged["auc"])
+
+
 def test_an_import_outdates_the_model_and_without_a_holdout_says_what_is_unknown(sale):
     pl.read_csv("sale.csv").select("player_id", group="offer").write_csv("groups.csv")
     other = ("-w", "untouched")
