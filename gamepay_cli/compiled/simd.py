@@ -38,9 +38,9 @@ _LANES_TYPE = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _address(context: Any, builder: Any, array: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, array: Any, arguments: Any, unit: Any = _VECTOR) -> Any:
     data = context.make_array(array)(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
+    return builder.gep(builder.bitcast(data, unit.as_pointer()), [arguments[1]])
 
 
 def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -54,6 +54,18 @@ def load(_typing: Any, array: Any, line: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, array, arguments), align=4)
+
+    return _LANES_TYPE(array, numba.intp), emit
+
+
+@instruction
+def load_half(_typing: Any, array: Any, half_line: Any) -> Any:
+    """The 8 floats of a contiguous array that start at `8 * half_line`, twice over."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        half = ir.VectorType(ir.FloatType(), LANES // 2)
+        floats = builder.load(_address(context, builder, array, arguments, half), align=4)
+        return _shuffled(builder, floats, list(range(LANES // 2)) * 2)
 
     return _LANES_TYPE(array, numba.intp), emit
 

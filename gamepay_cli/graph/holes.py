@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.compiled.jit import in_parallel, inlined, kernel, prefetch
-from gamepay_cli.compiled.simd import LANES, aligned_floats, load, maximum, spread, store
-from gamepay_cli.graph.csr import Array, Graph, Rows
+from gamepay_cli.compiled.simd import LANES, aligned_floats, load_half, maximum, spread, store
+from gamepay_cli.graph.csr import Array, Graph, Rows, offsets_of
 
 ALPHA = 0.3
 BETAS = (0.0, 0.17, 0.25, 0.29, 0.30, 0.35)
@@ -25,6 +25,8 @@ TOLERANCE = 1e-5
 """The rounds end when no offer rises by more. Rises shrink by a factor of α + β or faster."""
 
 _AHEAD = 32
+_WIDTH = LANES // 2
+"""Communities whose offers are fetched at once."""
 
 
 def hole_scores(
@@ -35,33 +37,62 @@ def hole_scores(
     A node starts with its rank, as a share of the top rank, in its own community and 0 elsewhere.
     """
     ranks, labels = graph.per_node(ranks, np.float64), graph.per_node(labels, np.int32)
-    size = graph.node_count
+    # The rounds fetch each neighbour's offers. In this order most are in the cache.
+    order = np.argsort((labels.astype(np.int64) << 32) - graph.degrees)
+    size, links, ranks, labels = len(order), _in_order(graph, order), ranks[order], labels[order]
     importance = np.zeros((size, community_count), np.float32)
-    offers = aligned_floats((size, -(-community_count // LANES) * LANES))
+    offers = aligned_floats((size, -(-community_count // _WIDTH) * _WIDTH))
     offers.fill(0)
     is_member = (labels >= 0) & (labels < community_count)
     importance[is_member, labels[is_member]] = ranks[is_member] / ranks.max(initial=0)
     scores = np.zeros(size)
     while max(in_parallel(partial(_make_offers, importance, offers, scores), size)) > TOLERANCE:
-        in_parallel(partial(_take_offers, graph.rows, offers, importance), size)
+        in_parallel(partial(_take_offers, links, offers, importance), size)
+    scores[order] = scores.copy()
     return scores
 
 
+def _in_order(graph: Graph, order: Array) -> tuple[Array, Array]:
+    """Offsets and unsorted neighbours, when node `order[i]` is numbered i."""
+    numbers = np.empty(len(order), np.uint32)
+    numbers[order] = np.arange(len(order))
+    offsets = offsets_of(graph.degrees[order]).view(np.uint64)
+    links = offsets, np.empty(len(graph.neighbors), np.uint32)
+    in_parallel(partial(_renumber, graph.rows, numbers, links), len(order))
+    return links
+
+
 @kernel
-def _take_offers(rows: Rows, offers: Array, importance: Array, start: int, stop: int) -> None:
-    offsets, neighbors, _ = rows
-    lines, last = offers.shape[1] // LANES, np.uint64(len(neighbors) - 1)
-    offered = np.empty(offers.shape[1], np.float32)
+def _renumber(
+    rows: Rows, numbers: Array, links: tuple[Array, Array], start: int, stop: int
+) -> None:
+    (offsets, neighbors, _), (new_offsets, new_neighbors) = rows, links
+    last = np.uint64(len(neighbors) - 1)
     for node in range(start, stop):
-        for line in range(lines):
-            best = spread(np.float32(0))
+        place = new_offsets[numbers[node]]
+        for edge in range(offsets[node], offsets[node + 1]):
+            prefetch(numbers, neighbors[min(edge + np.uint64(2 * _AHEAD), last)])
+            new_neighbors[place] = numbers[neighbors[edge]]
+            place += np.uint64(1)
+
+
+@kernel
+def _take_offers(
+    links: tuple[Array, Array], offers: Array, importance: Array, start: int, stop: int
+) -> None:
+    offsets, neighbors = links
+    parts, last = offers.shape[1] // _WIDTH, np.uint64(len(neighbors) - 1)
+    offered = np.empty(LANES, np.float32)
+    for node in range(start, stop):
+        for part in range(parts):
+            best, first = spread(np.float32(0)), part * _WIDTH
             for edge in range(offsets[node], offsets[node + 1]):
                 ahead = neighbors[min(edge + np.uint64(_AHEAD), last)]
-                prefetch(offers, (ahead * lines + line) * LANES)
-                best = maximum(best, load(offers, neighbors[edge] * lines + line))
-            store(offered, line, best)
-        for community in range(importance.shape[1]):
-            importance[node, community] = max(importance[node, community], offered[community])
+                prefetch(offers, (ahead * parts + part) * _WIDTH)
+                best = maximum(best, load_half(offers, neighbors[edge] * parts + part))
+            store(offered, 0, best)
+            for lane in range(min(_WIDTH, importance.shape[1] - first)):
+                importance[node, first + lane] = max(importance[node, first + lane], offered[lane])
 
 
 @kernel
