@@ -153,18 +153,18 @@ def _trial(arguments: list[object], folder: Path, labels: NDArray[np.bool_]) -> 
 
 
 def compare(count: int) -> None:
-    peer, target = ("xLearn", 15) if importlib.util.find_spec("xlearn") else ("modern-fm", 20)
+    peer = "xLearn" if importlib.util.find_spec("xlearn") else "modern-fm"
     speeds, answers = [], []
     for kind, fields in CASES:
         ours, theirs = (_measure(name, kind, fields, count) for name in ("gamepay", peer))
-        check(ours["auc"] > theirs["auc"] - 0.002, f"AUC {ours['auc']} equals {theirs['auc']}")
+        check(ours["auc"] > theirs["auc"] - 0.001, f"AUC {ours['auc']} equals {theirs['auc']}")
         case, ratio = f"{fields} {kind} fields", theirs["epoch"] / ours["epoch"]
         millions = [count / 1e6 / time for time in (ours["epoch"], theirs["epoch"], ours["two"])]
-        speeds.append([case, *millions, ratio, target, f"{ours['limit'] / ours['epoch']:.0%}"])
+        speeds.append([case, *millions, ratio, f"{ours['limit'] / ours['epoch']:.0%}"])
         aucs = f"{ours['auc']:.4f}", f"{theirs['auc']:.4f}"
         answers.append([case, *aucs, ours["peak"], theirs["peak"]])
     print(f"SGD on {count:,} rows with {OPTIONS.factors} factors, in million rows a second:\n")
-    table(["rows", "gamepay", peer, "two fits at once", "ratio", "target", "of the limit"], speeds)
+    table(["rows", "gamepay", peer, "two fits at once", "ratio", "of the limit"], speeds)
     table(["rows", "gamepay AUC", f"{peer} AUC", "gamepay GiB", f"{peer} GiB"], answers)
 
 

@@ -133,6 +133,17 @@ def where_known(_typing: Any, test: Any, a: Any) -> Any:
     return _LANES_TYPE(test, a), emit
 
 
+@instruction
+def unless_zero(_typing: Any, test: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where `test` is not 0, and `b` in the others."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        is_set = builder.fcmp_unordered("!=", arguments[0], _VECTOR(None))
+        return builder.select(is_set, arguments[1], arguments[2])
+
+    return _LANES_TYPE(test, a, b), emit
+
+
 def _define(operation: Callable[[Any, Any], Any], opcode: str) -> None:
     """Give an arithmetic operator its lane-by-lane meaning."""
 

@@ -64,17 +64,19 @@ def slow_score(parameters, x):
 
 
 def slow_epoch(parameters, matrix, labels, options):
-    """Algorithm 1."""
+    """Algorithm 1, where four rows at a time are scored before any is learnt from."""
     bias, w, p = split(parameters, matrix.shape[1])
     rate = options.learning_rate
-    for x, y in zip(matrix, labels, strict=True):
-        score, sums = slow_score(parameters, x), x @ p
-        slope = 2 * (score - y) if options.loss == "square" else 1 / (1 + math.exp(-score)) - y
-        bias -= rate * slope
-        for j in np.flatnonzero(x):
-            w[j] -= rate * slope * x[j]
-            derivative = x[j] * sums - p[j] * x[j] ** 2
-            p[j] -= rate * (slope * derivative + 2 * options.regularization * p[j])
+    for first in range(0, len(matrix), 4):
+        rows = np.arange(first, min(first + 4, len(matrix)))
+        scored = [(matrix[i], labels[i], slow_score(parameters, matrix[i])) for i in rows]
+        for (x, y, score), sums in zip(scored, matrix[rows] @ p, strict=True):
+            slope = 2 * (score - y) if options.loss == "square" else 1 / (1 + math.exp(-score)) - y
+            bias -= rate * slope
+            for j in np.flatnonzero(x):
+                w[j] -= rate * slope * x[j]
+                derivative = x[j] * sums - p[j] * x[j] ** 2
+                p[j] -= rate * (slope * derivative + 2 * options.regularization * p[j])
 
 
 def xor(count, seed):
@@ -85,7 +87,7 @@ def xor(count, seed):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("fields", "factors"), [(1, 1), (4, 15), (7, 16), (18, 10), (9, 255)])
 def test_scores_are_equation_1(kind, fields, factors):
-    rows = random_rows(kind, 12, fields)
+    rows = random_rows(kind, 13, fields)
     machine = random_machine(rows.width, factors)
     expected = [slow_score(flat(machine), x) for x in densely(rows)]
     assert machine.predict(rows) == pytest.approx(expected, abs=2e-5)
@@ -95,8 +97,8 @@ def test_scores_are_equation_1(kind, fields, factors):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("fields", "factors"), [(1, 1), (8, 15), (7, 16), (5, 40)])
 def test_epochs_are_algorithm_1(kind, loss, fields, factors):
-    rows, random = random_rows(kind, 20, fields), np.random.default_rng(2)
-    labels, order = random.integers(0, 2, 20).astype(np.float32), random.permutation(20)
+    rows, random = random_rows(kind, 21, fields), np.random.default_rng(2)
+    labels, order = random.integers(0, 2, 21).astype(np.float32), random.permutation(21)
     options = FmOptions(factors, 0.1, 0.01, epochs=2, loss=loss)
     start = random_machine(rows.width, factors)
     expected = flat(start)

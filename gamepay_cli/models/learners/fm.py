@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from gamepay_cli.compiled.jit import in_parallel
 from gamepay_cli.compiled.simd import LANES, aligned_floats
 from gamepay_cli.errors import DataError
-from gamepay_cli.models.learners.fm_kernels import Floats, Parameters, Rule, run_epoch, score_rows
+from gamepay_cli.models.learners.fm_kernels import (
+    Floats,
+    Parameters,
+    Rule,
+    copy_rows,
+    run_epoch,
+    score_rows,
+)
 
 MAX_FACTORS = 255
 LOSSES = ("logistic", "square")
@@ -56,10 +64,13 @@ class FmRows:
         width = values.shape[1]
         return cls(np.broadcast_to(np.arange(width, dtype=np.int32), values.shape), values, width)
 
-    def arrays(self) -> tuple[NDArray[np.int32], Floats | None]:
-        """Contiguous columns and values for a kernel; one row of columns if all rows share it."""
+    def arrays(self) -> tuple[NDArray[np.int32] | None, Floats | None]:
+        """Contiguous columns and values for a kernel. Dense rows need no columns."""
         values = None if self.values is None else np.require(self.values, np.float32, ["C", "W"])
-        return np.require(self._stored_columns(), np.int32, ["C", "W"]), values
+        is_dense = self._share_columns() and np.array_equal(self.columns[0], range(self.width))
+        if is_dense and values is not None:
+            return None, values
+        return np.require(self.columns, np.int32, ["C", "W"]), values
 
     def _share_columns(self) -> bool:
         return len(self) > 0 and self.columns.strides[0] == 0
@@ -153,13 +164,18 @@ def descend(
     order: NDArray[np.int64],
     options: FmOptions,
 ) -> Iterator[FactorizationMachine]:
-    """The machine after each epoch of Eq. 6 over the rows in one order, as in Algorithm 1."""
+    """The machine after each epoch of Eq. 6 over the rows in one order, as in Algorithm 1.
+
+    Unlike there, four rows at a time are scored before any of them is learnt from.
+    """
     model, (columns, values), labels = _packed(start), rows.arrays(), labels[order]
+    columns = _in_order(columns, order, np.uint16 if rows.width <= 1 << 16 else np.int32)
+    values = _in_order(values, order, np.float32)
     penalties = options.regularization * model.is_factor
     keep = (1 - 2 * options.learning_rate * penalties).astype(np.float32)
     rule = Rule(np.float32(options.learning_rate), keep, options.loss == "logistic")
     for epoch in range(1, options.epochs + 1):
-        loss = run_epoch(model, columns, values, order, labels, rule)
+        loss = run_epoch(model, columns, values, labels, rule)
         if not (loss < _EXPLODED_LOSS and np.abs(model.table).max(initial=0) < _EXPLODED_PARAMETER):
             raise DivergenceError(
                 f"The factorization machine diverged in epoch {epoch} at a learning rate of "
@@ -167,6 +183,15 @@ def descend(
                 f"{options.learning_rate / 10:g} or less."
             )
         yield _unpacked(model)
+
+
+def _in_order(matrix: NDArray[Any] | None, order: NDArray[np.int64], dtype: type) -> Any:
+    """A copy that every epoch can read from start to end."""
+    if matrix is None:
+        return None
+    copy: NDArray[Any] = np.empty((len(order), matrix.shape[1]), dtype)
+    copy_rows(matrix, order, copy)
+    return copy
 
 
 def _first_machine(

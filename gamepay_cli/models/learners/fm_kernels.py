@@ -3,6 +3,9 @@
 A feature's linear weight and factors lie side by side in `table[block, feature]`, one cache line
 for each block of 16 lanes, so up to 15 factors cost one load and one store.
 
+Rows go four at a time, which share the cost of a loop and wait for their sums together. Columns
+of None stand for every feature in turn, and values of None for all ones.
+
 Nothing here checks an index. `FmRows` does that.
 """
 
@@ -12,12 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.compiled.jit import inlined, kernel, prefetch
-from gamepay_cli.compiled.simd import LANES, load, multiply_add, spread, store, sum_of
+from gamepay_cli.compiled.simd import LANES, load, multiply_add, spread, store, sum_of, unless_zero
 
 Floats = NDArray[np.float32]
-Columns = NDArray[np.int32]
+Columns = NDArray[np.integer[Any]]
+_Batch = tuple[int, int, int, int]
 
-_ROWS_AHEAD = 8
+BATCH = 4
+_ROWS_AHEAD = 12
 # Factors that the penalty wipes out come to rest near this value rather than among the subnormal
 # numbers, on which many processors are a hundred times slower.
 _REST = np.float32(1e-15)
@@ -44,65 +49,126 @@ class Rule(NamedTuple):
 
 
 @inlined
-def _term(lines: Floats, row: Columns, values: Floats | None, i: int, j: int) -> Any:
-    """x_j p_j. Without values, the product is compiled away."""
-    if values is None:
-        return load(lines, row[np.uint64(j)])
-    return load(lines, row[np.uint64(j)]) * spread(values[np.uint64(i), np.uint64(j)])
+def _fields(columns: Columns | None, values: Floats | None) -> Any:
+    count = 0
+    if columns is not None:
+        count = columns.shape[1]
+    if values is not None:
+        count = values.shape[1]
+    return np.uint64(count)
 
 
 @inlined
-def _sums(lines: Floats, row: Columns, values: Floats | None, i: int) -> Any:
-    """Σ x_j p_j and Σ (x_j p_j)² over row i, in four chains that the processor runs at once."""
-    s0 = s1 = s2 = s3 = q0 = q1 = q2 = q3 = spread(0)
-    whole = len(row) - len(row) % 4
-    for j in range(0, whole, 4):
-        t0, t1 = _term(lines, row, values, i, j), _term(lines, row, values, i, j + 1)
-        t2, t3 = _term(lines, row, values, i, j + 2), _term(lines, row, values, i, j + 3)
-        s0, q0 = s0 + t0, multiply_add(t0, t0, q0)
-        s1, q1 = s1 + t1, multiply_add(t1, t1, q1)
-        s2, q2 = s2 + t2, multiply_add(t2, t2, q2)
-        s3, q3 = s3 + t3, multiply_add(t3, t3, q3)
-    for j in range(whole, len(row)):
-        t0 = _term(lines, row, values, i, j)
-        s0, q0 = s0 + t0, multiply_add(t0, t0, q0)
-    return (s0 + s1) + (s2 + s3), (q0 + q1) + (q2 + q3)
+def _entry(columns: Columns | None, values: Floats | None, i: int, j: int) -> Any:
+    """The feature in field j of row i, and its x. Products with a constant 1 are compiled away."""
+    feature, x = np.int64(j), np.float32(1)
+    if columns is not None:
+        feature = np.int64(columns[np.uint64(i), j])
+    if values is not None:
+        x = values[np.uint64(i), j]
+    return feature, spread(x)
 
 
 @inlined
-def _score(model: Parameters, row: Columns, values: Floats | None, i: int, sums: Floats) -> Any:
-    """Eq. 3 without the bias. Leaves Σ x_j p_j, which Eq. 5 needs, in `sums`."""
-    total = spread(0)
+def _entries(columns: Columns | None, values: Floats | None, rows: _Batch, j: int) -> Any:
+    return (
+        _entry(columns, values, rows[0], j),
+        _entry(columns, values, rows[1], j),
+        _entry(columns, values, rows[2], j),
+        _entry(columns, values, rows[3], j),
+    )
+
+
+@inlined
+def _batch(first: int, stop: int) -> _Batch:
+    """Four rows from the first. The last one before `stop` stands in for any that are missing."""
+    return first, min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
+
+
+@inlined
+def _add(lines: Floats, entry: Any, sums: Any) -> Any:
+    """Σ x_j p_j and Σ (x_j p_j)², with one more term."""
+    term = load(lines, entry[0]) * entry[1]
+    return sums[0] + term, multiply_add(term, term, sums[1])
+
+
+@inlined
+def _part(model: Parameters, block: int, sums: Any) -> Any:
+    """A block's share of Eq. 3."""
+    pairs = load(model.is_factor, block) * spread(0.5) * (sums[0] * sums[0] - sums[1])
+    return sum_of(multiply_add(load(model.is_weight, block), sums[0], pairs))
+
+
+@inlined
+def _scores(
+    model: Parameters, columns: Columns | None, values: Floats | None, rows: _Batch, sums: Floats
+) -> Any:
+    """Eq. 3 for four rows. Leaves Σ x_j p_j, which Eq. 5 needs, in `sums[block, row]`."""
+    y0 = y1 = y2 = y3 = model.bias[0]
     for block in range(len(sums)):
-        s, q = _sums(model.table[block], row, values, i)
-        store(sums, block, s)
-        total = multiply_add(load(model.is_weight, block), s, total)
-        total = multiply_add(load(model.is_factor, block) * spread(0.5), s * s - q, total)
-    return sum_of(total)
+        lines = model.table[block]
+        s0 = s1 = s2 = s3 = spread(0), spread(0)
+        for j in range(_fields(columns, values)):
+            e0, e1, e2, e3 = _entries(columns, values, rows, j)
+            s0, s1 = _add(lines, e0, s0), _add(lines, e1, s1)
+            s2, s3 = _add(lines, e2, s2), _add(lines, e3, s3)
+        store(sums, BATCH * block, s0[0])
+        store(sums, BATCH * block + 1, s1[0])
+        store(sums, BATCH * block + 2, s2[0])
+        store(sums, BATCH * block + 3, s3[0])
+        y0, y1 = y0 + _part(model, block, s0), y1 + _part(model, block, s1)
+        y2, y3 = y2 + _part(model, block, s2), y3 + _part(model, block, s3)
+    return y0, y1, y2, y3
 
 
 @inlined
-def _update(
-    lines: Floats, row: Columns, values: Floats | None, i: int, keep: Any, own: Any, pull: Any
-) -> None:
-    """Eq. 6, gathered as p_j ← (keep + own x_j²) p_j + pull x_j, for each x_j that is not 0."""
+def _move(model: Parameters, rule: Rule, sums: Floats, block: int, row: int, steps: Floats) -> Any:
+    """The `keep`, `own` and `pull` of `_update`. A row past the end of `steps` changes nothing."""
+    if row >= len(steps):
+        return spread(1), spread(0), spread(0)
+    is_factor, step = load(model.is_factor, block), spread(steps[row])
+    shared = multiply_add(is_factor, load(sums, BATCH * block + row), load(model.is_weight, block))
+    return load(rule.keep, block), is_factor * step, is_factor * spread(_REST) - step * shared
+
+
+@inlined
+def _update(lines: Floats, values: Floats | None, entry: Any, move: Any) -> None:
+    """Eq. 6, gathered as p_j ← (keep + own x_j²) p_j + pull x_j, unless x_j is 0."""
+    (feature, x), (keep, own, pull) = entry, move
+    p = load(lines, feature)
     if values is None:
-        scale = keep + own
-        for j in range(len(row)):
-            store(lines, row[j], multiply_add(scale, load(lines, row[j]), pull))
+        store(lines, feature, multiply_add(keep + own, p, pull))
     else:
-        for j in range(len(row)):
-            if values[np.uint64(i), j] != 0:
-                x, p = spread(values[np.uint64(i), j]), load(lines, row[j])
-                store(lines, row[j], multiply_add(multiply_add(own * x, p, pull), x, keep * p))
+        kept = unless_zero(x, keep * p, p)
+        store(lines, feature, multiply_add(multiply_add(own, x * p, pull), x, kept))
 
 
 @inlined
-def _prefetch_row(matrix: NDArray[Any] | None, i: int) -> None:
-    if matrix is not None:
-        fields = matrix.shape[1]
-        for j in range(0, fields + LANES - 1, LANES):
-            prefetch(matrix, i * fields + min(j, fields - 1))
+def _learn(
+    model: Parameters,
+    columns: Columns | None,
+    values: Floats | None,
+    rows: _Batch,
+    rule: Rule,
+    sums: Floats,
+    steps: Floats,
+) -> None:
+    """Eq. 6 for four rows. Entries are read a field early, or each would wait for the stores."""
+    fields, one = _fields(columns, values), np.uint64(1)
+    for block in range(len(sums) if fields else 0):
+        lines = model.table[block]
+        m0 = _move(model, rule, sums, block, 0, steps)
+        m1 = _move(model, rule, sums, block, 1, steps)
+        m2 = _move(model, rule, sums, block, 2, steps)
+        m3 = _move(model, rule, sums, block, 3, steps)
+        entries = _entries(columns, values, rows, np.uint64(0))
+        for j in range(one, fields + one):
+            coming = _entries(columns, values, rows, min(j, fields - one))
+            _update(lines, values, entries[0], m0)
+            _update(lines, values, entries[1], m1)
+            _update(lines, values, entries[2], m2)
+            _update(lines, values, entries[3], m3)
+            entries = coming
 
 
 @inlined
@@ -116,42 +182,46 @@ def _slope(score: np.float32, label: np.float32, is_logistic: bool) -> Any:
 
 @kernel
 def score_rows(
-    model: Parameters, columns: Columns, values: Floats | None, out: Floats, start: int, stop: int
+    model: Parameters,
+    columns: Columns | None,
+    values: Floats | None,
+    out: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    """Write Eq. 3 for some rows. Here and below, a single row of `columns` stands for all."""
-    sums = np.empty_like(model.is_weight)
-    for i in range(start, stop):
-        out[i] = model.bias[0] + _score(model, columns[min(i, len(columns) - 1)], values, i, sums)
+    """Write Eq. 3 for some rows."""
+    sums = np.empty((len(model.table), BATCH, LANES), np.float32)
+    for first in range(start, stop, BATCH):
+        a, b, c, d = rows = _batch(first, stop)
+        out[a], out[b], out[c], out[d] = _scores(model, columns, values, rows, sums)
 
 
 @kernel
 def run_epoch(
-    model: Parameters,
-    columns: Columns,
-    values: Floats | None,
-    order: NDArray[np.int64],
-    labels: Floats,
-    rule: Rule,
+    model: Parameters, columns: Columns | None, values: Floats | None, labels: Floats, rule: Rule
 ) -> float:
-    """Apply Eq. 6 to each row in `order`, which `labels` follow. Returns the mean loss.
+    """Score each batch of rows, then apply Eq. 6 for each of them. Returns the mean loss."""
+    sums = np.empty((len(model.table), BATCH, LANES), np.float32)
+    steps, total = np.empty(BATCH, np.float32), 0.0
+    for first in range(0, len(labels), BATCH):
+        rows, size = _batch(first, len(labels)), min(BATCH, len(labels) - first)
+        scores = _scores(model, columns, values, rows, sums)
+        for row in range(size):
+            slope, loss = _slope(scores[row], labels[first + row], rule.is_logistic)
+            steps[row], total = rule.rate * slope, total + loss
+            model.bias[0] -= steps[row]
+        _learn(model, columns, values, rows, rule, sums, steps[:size])
+    return total / len(labels)
 
-    Rows are fetched a few turns early, so they need not be copied into their shuffled order.
-    """
-    bias, total, sums = model.bias[0], 0.0, np.empty_like(model.is_weight)
-    for turn, i in enumerate(order):
+
+@kernel
+def copy_rows(matrix: NDArray[Any], order: NDArray[np.int64], copy: NDArray[Any]) -> None:
+    """`copy[:] = matrix[order]`, with each row fetched a few turns early."""
+    fields = matrix.shape[1]
+    for turn in range(len(order)):
         coming = order[min(turn + _ROWS_AHEAD, len(order) - 1)]
-        _prefetch_row(columns, min(coming, len(columns) - 1))
-        _prefetch_row(values, coming)
-        row = columns[min(i, len(columns) - 1)]
-        score = bias + _score(model, row, values, i, sums)
-        slope, loss = _slope(score, labels[turn], rule.is_logistic)
-        step = rule.rate * slope
-        bias, total = bias - step, total + loss
-        for block in range(len(sums)):
-            is_factor = load(model.is_factor, block)
-            shared = multiply_add(is_factor, load(sums, block), load(model.is_weight, block))
-            pull = multiply_add(spread(-step), shared, is_factor * spread(_REST))
-            own = is_factor * spread(step)
-            _update(model.table[block], row, values, i, load(rule.keep, block), own, pull)
-    model.bias[0] = bias
-    return total / len(order)
+        for j in range(0, fields + LANES - 1, LANES):
+            prefetch(matrix, coming * fields + min(j, fields - 1))
+        row = np.uint64(order[turn])
+        for j in range(fields):
+            copy[turn, j] = matrix[row, j]
