@@ -73,7 +73,7 @@ def _is_snapshot(rows: pl.DataFrame) -> bool:
     """Not if players have a history of dated values, nor if one day of export dates them all."""
     if rows["time"].has_nulls():
         return True
-    repeated, players = rows.filter(pl.col("count") > 1), (1 / rows["count"]).sum()
+    repeated, players = rows.filter(pl.col("count") > 1), float((1 / rows["count"]).sum())
     changes = repeated.n_unique(["id", "time"]) - repeated["id"].n_unique()
     days = rows["time"].dt.date()
     return bool(changes <= _HISTORY_SHARE * players and days.min() != days.max())

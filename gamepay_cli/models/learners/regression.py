@@ -151,7 +151,7 @@ def _derivatives(
         return residuals[start:stop].astype(np.float32) @ columns, scaled.T @ scaled
 
     parts = in_parallel(of_rows, len(residuals), pieces)
-    gradient, hessian = (np.sum(own, 0, np.float64) for own in zip(*parts, strict=True))
+    gradient, hessian = (np.array(own, float).sum(0) for own in zip(*parts, strict=True))
     return gradient, hessian + np.diag(_ROUNDING * hessian.diagonal())
 
 
