@@ -2,16 +2,20 @@
 
 import argparse
 import json
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measure import gamepay
+from benchmarks.measure import Program, gamepay
 
 DAYS = 56
 """A window and two horizons."""
 MATCHES_PER_DAY = 2
 """With this, a window has about 20 edges for each player, as in the paper."""
+SHARED = "BENCH_GAMES"
+"""The variable that names a folder in which several benchmarks share their games."""
+_OWN = tempfile.TemporaryDirectory()
 
 
 def players_asked(description: str | None) -> int:
@@ -26,8 +30,15 @@ def simulate(folder: Path, players: int, *flags: object, days: int = DAYS) -> di
     return json.loads(gamepay("simulate", folder, *size, *flags, "--json").output)
 
 
-def load_kernels() -> None:
+def shared_game(players: int) -> tuple[Path, dict[str, Any]]:
+    """A folder of CSV files that must not be changed, and what `simulate` said of it."""
+    exports = Path(os.environ.get(SHARED, _OWN.name), str(players))
+    if not (summary := exports.with_suffix(".json")).exists():
+        summary.write_text(json.dumps(simulate(exports, players)))
+    return exports, json.loads(summary.read_text())
+
+
+def load_kernels(program: Program = gamepay) -> None:
     """Run a small game, so that no timed command pays for the one compilation."""
-    with tempfile.TemporaryDirectory() as scratch:
-        simulate(Path(scratch, "exports"), 10_000)
-        gamepay("run", Path(scratch, "exports"), "-w", Path(scratch, "workspace"), "-q")
+    with tempfile.TemporaryDirectory() as workspace:
+        program("run", shared_game(5_000)[0], "-w", workspace, "-q")

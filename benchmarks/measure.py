@@ -1,5 +1,6 @@
 """Times calls and whole commands, and prints what was measured."""
 
+import argparse
 import os
 import platform
 import subprocess
@@ -8,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,6 +36,10 @@ class Cost:
     cpu_seconds: float
     peak_gib: float
     output: str
+
+
+Program = Callable[..., Cost]
+"""Runs one version of gamepay with some arguments."""
 
 
 def timed(call: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
@@ -67,6 +73,20 @@ def process(*arguments: object) -> Cost:
 def gamepay(*arguments: object) -> Cost:
     """Run a whole gamepay command."""
     return python("-m", "gamepay_cli", *arguments)
+
+
+def release_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--release",
+        default=".venv/release/bin/python",
+        metavar="PYTHON",
+        help="the Python that has the first release; default: the one that `make bench` installs",
+    )
+
+
+def installed_under(other_python: str) -> Program:
+    """-I keeps the current folder, which holds this version, off the other's path."""
+    return partial(process, other_python, "-I", "-m", "gamepay_cli")
 
 
 def check(is_right: object, claim: str) -> None:
