@@ -4,6 +4,8 @@ BIN := .venv/bin
 EXTRAS := lstm,cluster,sql,delta,dev
 # Python compiles the modules that it imports, which are few of those installed.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+# A Python that has the first release, which the benchmarks set beside this code.
+RELEASE := .venv/release/bin/python
 # Idle BLAS threads spin, and would take time from the other worker.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
@@ -34,14 +36,11 @@ lint: .venv/.dev  ## Style, types and import layers
 wheel-test: .venv/.dev  ## Install a wheel elsewhere, and use it from an empty folder
 	PYTHON=$(BIN)/python sh tests/install.sh wheel
 
-bench: .venv/.bench  ## Every benchmark but the one at the paper's size
-	for name in graph_kernels model_kernels ingest database pipeline nightly targets scale cluster mobility_speed \
-		ranking_quality outcomes mobility_quality mobility_evidence campaign_statistics observe_quality \
-		uplift_quality campaign_readouts campaign_nights; \
-	do $(BIN)/python -m benchmarks.$$name || exit; done
+bench: .venv/.bench | $(RELEASE)  ## Every benchmark but the one at the paper's size, or NAMES="pipeline nightly"
+	$(BIN)/python -m benchmarks --release $(RELEASE) $(NAMES)
 
-bench-paper: .venv/.bench  ## 7.6M players; needs 16 GiB of memory and 30 GB of disk
-	$(BIN)/python -m benchmarks.scale --paper
+bench-paper: .venv/.bench | $(RELEASE)  ## 7.6M players; needs 16 GiB of memory and 40 GB of disk
+	$(BIN)/python -m benchmarks.scale --paper --release $(RELEASE)
 
 docs: .venv/.dev  ## Write docs/commands.md again from the commands' help
 	$(BIN)/python -m tests.commands > docs/commands.md
@@ -64,3 +63,10 @@ $(BIN)/python:
 	$(INSTALL) -e ".[bench]"
 	USER=$${USER:-builder} $(INSTALL) xlearn || echo "xLearn did not build; modern-fm stands in."
 	touch $@
+
+.venv/release/bin/python:
+	mkdir -p .venv/release/source
+	git archive -o .venv/release/source.tar 6496e53
+	tar -xf .venv/release/source.tar -C .venv/release/source
+	$(PYTHON) -m venv .venv/release
+	cd .venv/release/source && ../bin/pip install --quiet -c constraints.txt . || { rm ../bin/python; exit 1; }

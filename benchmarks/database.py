@@ -49,11 +49,12 @@ def compare(address: str, folder: Path, rows: int, repeats: int) -> list[list[ob
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000, help="the larger size")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     given = parser.parse_args()
-    if not programs():
-        raise SystemExit(MISSING)
     measure.heading("Loading from Postgres")
+    if not programs():
+        print(f"Skipped. {MISSING}")
+        return
     with running_postgres() as address, tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o777)  # The server writes there, maybe as another user.
         sizes = given.rows // 5, given.rows

@@ -62,15 +62,15 @@ def compare(folder: Path, rows: int, is_sorted: bool, repeats: int) -> list[obje
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000, help="the smaller size")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--rows", type=int, default=2_000_000, help="the larger is 25 times it")
+    parser.add_argument("--repeats", type=int, default=3, help="at the smaller size")
     given = parser.parse_args()
     measure.heading("Loading CSV")
-    cases = (given.rows, True), (10 * given.rows, True), (10 * given.rows, False)
-    with tempfile.TemporaryDirectory() as folder:
-        results = [compare(Path(folder), *case, given.repeats) for case in cases]
+    sizes = {given.rows: given.repeats, 25 * given.rows: 1}
     times = "ingest s", "DuckDB s", "× DuckDB's speed", "ingest CPU s", "DuckDB CPU s"
-    measure.table(("rows", "order", *times, "ingest GiB", "DuckDB GiB"), results)
+    with tempfile.TemporaryDirectory() as folder:
+        results = (compare(Path(folder), n, x, sizes[n]) for n in sizes for x in (True, False))
+        measure.table(("rows", "order", *times, "ingest GiB", "DuckDB GiB"), results)
 
 
 if __name__ == "__main__":

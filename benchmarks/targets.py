@@ -4,15 +4,14 @@ import json
 import tempfile
 from pathlib import Path
 
-from benchmarks.games import load_kernels, players_asked, simulate
+from benchmarks.games import load_kernels, players_asked, shared_game
 from benchmarks.measure import check, gamepay, heading, table
 
 TARGETS = ("first-purchase", "purchase", "spend", "churn")
 
 
 def compare(players: int, scratch: Path) -> None:
-    exports, rows, aucs = scratch / "exports", [], set()
-    simulate(exports, players)
+    (exports, _), rows, aucs = shared_game(players), [], set()
     for count in (1, len(TARGETS)):
         flags = [flag for name in TARGETS[:count] for flag in ("--target", name)]
         cost = gamepay("run", exports, "-w", scratch / str(count), *flags, "--json", "-q")
