@@ -65,6 +65,36 @@ def test_a_run_is_the_same_when_a_worker_is_killed_in_mid_write(gamepay, cluster
     assert {"spill", "rollup_partition", "behavior_partition"} <= {name for name, _ in traffic}
 
 
+@pytest.mark.slow
+def test_every_target_and_campaign_command_is_the_same(gamepay, cluster, game, traffic):
+    """Campaign commands take no scheduler: they read what the cluster has made."""
+    names = "first-purchase", "purchase", "spend", "spend:5", "churn", "lapse", "event:chat"
+    targets = [word for name in names for word in ("--target", name)]
+    listed = "--top", 600, "--holdout", 0.4, "--offer", "sale=0.1", "--waive", "all"
+    then = "--as-of", "2025-01-14"
+    players = polars.read_csv(game / "exports/payments.csv")["player_id"].unique().sort()
+    groups = polars.when(polars.row_index() % 2 == 0).then(polars.lit("holdout"))
+    players.to_frame().with_columns(group=groups.otherwise(polars.lit("sale"))).write_csv("in.csv")
+    commands = [
+        ("run", game / "exports", *targets, *FLAGS),
+        ("run", "--newcomers", 1, "--target", "churn"),
+        ("campaign", "plan", *then),
+        ("campaign", "select", "sale", "--target", "churn", *listed, *then),
+        ("campaign", "readout", "sale"),
+        ("run", "--target", "uplift:sale"),
+        ("campaign", "select", "next", "--target", "uplift:sale", *listed),
+        ("campaign", "import", "other", "in.csv", *then),
+        ("campaign", "readout", "other"),
+    ]
+    printed = {}
+    for side, env in ("local", {}), ("remote", {"GAMEPAY_SCHEDULER": cluster.address}):
+        printed[side] = [gamepay(*command, "--json", env=env).out for command in commands]
+        Path(PLACE).rename(side)
+    assert printed["remote"] == printed["local"]
+    assert contents("remote") == contents("local")
+    assert [name for name, _ in traffic].count("behavior_partition") > 3
+
+
 def test_one_large_file_is_split_and_no_row_passes_through_the_client(gamepay, cluster, traffic):
     count = limits.BLOCK_BYTES // 100
     rows = (f"player-{n},2025-03-0{1 + n % 3} 10:00:00,{'x' * 200}\n" for n in range(count))
