@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 from benchmarks.games import simulate
 from benchmarks.measure import check, heading, table
 from gamepay_cli.pipeline.job import open_job
@@ -24,7 +26,12 @@ from tests.execution.servers import Cluster
 PAPER_ROWS = 44.7e9
 WORKERS = 2
 DAYS = 28
-STEPS = {"Ingest": "parsing CSV", "Roll-ups": "daily roll-ups", "Behaviour": "behaviour features"}
+STEPS = {
+    "Ingest": "parsing CSV",
+    "Roll-ups": "daily roll-ups",
+    "History": "history",
+    "Behaviour": "behaviour features",
+}
 
 
 class Meter:
@@ -56,9 +63,10 @@ def run(exports: Path, place: Path, scheduler: str | None, meter: Meter) -> tupl
     with open_job(str(place), scheduler=scheduler) as job:
         with meter.step("Ingest"):
             ingest.run(job, sources)
-        tables = job.workspace.tables
+        tables, buyers = job.workspace.tables, pl.Series("player_id", [], pl.String)
         with shown_by(meter.step):
-            players = activity.active_players(job, Settings(window=DAYS), tables.span().end)
+            made = activity.active_players(job, Settings(window=DAYS), tables.span().end, buyers)
+        players = made[0].hstack(made[1].collect())
         return sum(part.rows for part in tables.all_parts), (tables.all_parts, players.write_csv())
 
 
