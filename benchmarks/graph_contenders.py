@@ -71,21 +71,17 @@ def with_igraph(job: str, folder: Path) -> Steps:
     return construct, lambda network: network.community_multilevel("weight").membership
 
 
-def with_leiden(job: str, folder: Path) -> Steps:
-    construct, _ = with_igraph(job, folder)
-    return construct, lambda network: network.community_leiden("modularity", "weight").membership
-
-
 def with_networkit(job: str, folder: Path) -> Steps:
     import networkit
+    from scipy import sparse
 
-    first, second, weights, offsets = _load(folder, "first", "second", "edge_weights", "offsets")
+    offsets, neighbors, weights = _load(folder, "offsets", "neighbors", "weights")
 
     def construct() -> networkit.Graph:
-        pairs = first.astype(np.uint64), second.astype(np.uint64)
-        network = networkit.Graph(len(offsets) - 1, weighted=True)
-        network.addEdges((weights.astype(np.float64), pairs))
-        return network
+        matrix = sparse.csr_matrix(
+            (weights.astype(np.float64), neighbors, offsets), (len(offsets) - 1,) * 2
+        )
+        return networkit.graph.GraphFromCsr(matrix, directed=False, weighted=True)
 
     def rank(network: networkit.Graph) -> list[float]:
         solver = networkit.centrality.PageRank(network, damp=0.85, tol=1e-7)
@@ -102,7 +98,6 @@ CONTENDERS = {
     "gamepay": with_gamepay,
     "scipy": with_scipy,
     "igraph": with_igraph,
-    "igraph Leiden": with_leiden,
     "NetworKit": with_networkit,
 }
 

@@ -20,10 +20,10 @@ from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_days
 from tests.graph.generated import modularity
 
-TARGETS = {
-    "build": {"scipy": 2},
-    "pagerank": {"igraph": 10, "NetworKit": 5},
-    "communities": {"igraph": 10, "igraph Leiden": 10, "NetworKit": 5},
+PEERS = {
+    "build": ["scipy"],
+    "pagerank": ["igraph", "NetworKit"],
+    "communities": ["igraph", "NetworKit"],
 }
 
 
@@ -120,22 +120,20 @@ def compare(players: int) -> None:
         folder = Path(scratch)
         graph = _prepare(players, folder)
         passes, bare = _passes(graph, folder), _bare_pass(graph)
-        for job, peers in TARGETS.items():
+        for job, peers in PEERS.items():
             ours = _run("gamepay", job, folder)
             least = passes[job] * bare
             limits.append([job, passes[job], least, ours.seconds, f"{least / ours.seconds:.0%}"])
-            for peer, target in peers.items():
+            for peer in peers:
                 theirs = _run(peer, job, folder)
                 whole = theirs.seconds + theirs.construction
                 ratios = theirs.seconds / ours.seconds, whole / ours.seconds
-                speeds.append([job, peer, ours.seconds, theirs.seconds, whole, *ratios, target])
+                speeds.append([job, peer, ours.seconds, theirs.seconds, whole, *ratios])
                 agreement = _agreement(job, graph, ours.answer, theirs.answer)
                 answers.append([job, peer, ours.peak_gib, theirs.peak_gib, agreement])
     print(f"{players:,} players: {graph.node_count:,} nodes and {graph.edge_count:,} edges.")
     print('"Whole" counts the peer\'s construction of its own graph from arrays.\n')
-    table(
-        ["job", "peer", "gamepay s", "peer s", "whole s", "ratio", "whole ratio", "target"], speeds
-    )
+    table(["job", "peer", "gamepay s", "peer s", "whole s", "ratio", "whole ratio"], speeds)
     table(["job", "peer", "gamepay GiB", "peer GiB", "answer"], answers)
     print(f"The machine's limit: a bare pass over the edges takes {bare * 1000:.3g} ms.\n")
     table(["job", "passes", "limit s", "gamepay s", "of the limit"], limits)

@@ -1,11 +1,14 @@
-"""One round of Eq. 9 on all threads, against scipy's sparse product.
+"""One round of Eq. 9, and one hop of neighbour means, on all threads against scipy's product.
 
-scipy gets its normalised float32 matrix ready-made and untimed. gamepay has no set-up: both read
-the same graph, whose nodes are numbered at random, as players' ids would leave them.
+scipy gets its normalised float32 matrix ready-made and untimed, and no unknown values to skip.
+gamepay has no set-up. Both read the same graph, whose nodes are numbered at random, as players' ids
+would leave them: neither side renumbers. For the means, scipy takes all columns at once or one by
+one, whichever is faster.
 """
 
 import json
 import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -16,11 +19,14 @@ from benchmarks.measure import check, python, table, timed
 from gamepay_cli.compiled.jit import in_parallel, kernel, prefetch, thread_count
 from gamepay_cli.graph.build import from_groups
 from gamepay_cli.graph.csr import Graph, Rows
+from gamepay_cli.graph.neighborhoods import tie_means
 from gamepay_cli.models.propagation import propagation_rounds
 
 STRENGTH = 0.1
 MATCH_SIZE = 5
 CIRCLE = 500
+COLUMNS = 10
+"""As many as the features take means of."""
 
 
 def made_up(players: int, edges: int) -> Graph:
@@ -74,21 +80,38 @@ def measure(players: int, edges: int) -> dict[str, float]:
         "scipy": lambda: keep * scores + matrix @ scores,
         "limit": lambda: in_parallel(fetch, max(len(graph.neighbors) - 256, 0)),
     }
-    turns = [{name: timed(call)[0] for name, call in calls.items()} for _ in range(7)]
-    return {"edges": graph.edge_count} | {name: min(t[name] for t in turns) for name in calls}
+    values = np.random.default_rng(2).random((players, COLUMNS), np.float32)
+    error = np.abs(STRENGTH * np.nan_to_num(tie_means(graph, values)) - matrix @ values).max()
+    check(error < 1e-5, "the means are scipy's")
+    columns = values.T.copy()
+    means = {
+        "means": lambda: tie_means(graph, values),
+        "at once": lambda: matrix @ values,
+        "by column": lambda: [matrix @ column for column in columns],
+    }
+    return {"edges": graph.edge_count} | _best_times(calls, 7) | _best_times(means, 3)
+
+
+def _best_times(calls: Mapping[str, Callable[[], object]], count: int) -> dict[str, float]:
+    turns = [{name: timed(call)[0] for name, call in calls.items()} for _ in range(count)]
+    return {name: min(turn[name] for turn in turns) for name in calls}
 
 
 def compare(sizes: list[tuple[int, int]]) -> None:
-    rows = []
+    rounds, means = [], []
     for players, edges in sizes:
         cost = python("-m", "benchmarks.model_propagation", players, edges)
         result = json.loads(cost.output)
+        size, share = (players, result["edges"]), f"{result['limit'] / result['gamepay']:.0%}"
         ours, theirs = 1e3 * result["gamepay"], 1e3 * result["scipy"]
-        share = f"{result['limit'] / result['gamepay']:.0%}"
-        rows.append([players, result["edges"], ours, theirs, theirs / ours, share, cost.peak_gib])
-    print(f"A round of propagation on {thread_count()} threads. The target ratio is 2.5:\n")
-    headers = ["players", "edges", "gamepay ms", "scipy ms", "ratio", "of the limit"]
-    table([*headers, "GiB, with set-up and scipy"], rows)
+        rounds.append([*size, ours, theirs, theirs / ours, share, cost.peak_gib])
+        ours, theirs = 1e3 * result["means"], 1e3 * min(result["at once"], result["by column"])
+        means.append([*size, ours, theirs, theirs / ours])
+    headers = ["players", "edges", "gamepay ms", "scipy ms", "ratio"]
+    print(f"A round of propagation on {thread_count()} threads:\n")
+    table([*headers, "of the limit", "GiB, with set-up and scipy"], rounds)
+    print(f"Neighbour means of {COLUMNS} columns:\n")
+    table(headers, means)
 
 
 if __name__ == "__main__":
