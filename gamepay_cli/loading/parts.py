@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from gamepay_cli.execution.runner import Runner
-from gamepay_cli.loading.pieces import Piece
+from gamepay_cli.loading.pieces import Piece, joined
 from gamepay_cli.loading.reading import ReadFile
-from gamepay_cli.schemas import TABLES
 from gamepay_cli.workspace.storage import Storage, StoredFile
 from gamepay_cli.workspace.tables import Part, write_part
 from gamepay_cli.workspace.transaction import Transaction
@@ -50,9 +49,7 @@ def _groups(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
 def _join(task: tuple[Storage, Sequence[Piece]]) -> Part:
     staging, pieces = task
     first = pieces[0]
-    rows = pl.concat([piece.read(staging) for piece in pieces], how="diagonal")
-    fields = TABLES[first.table].fields
-    rows = rows[[*fields, *sorted(set(rows.columns) - set(fields))]]
+    rows = joined(first.table, [piece.read(staging) for piece in pieces])
     return write_part(staging, first.table, first.day, "", first.name.replace("/", "-"), rows)
 
 

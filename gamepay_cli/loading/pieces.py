@@ -1,25 +1,31 @@
 """Rows put aside by day.
 
-A big piece of a day is written as the part that it will be. Small ones go to a spill file, and the
-second pass joins them, so that an unsorted file does not become thousands of tiny parts.
+A big piece of a day is written as the part that it will be. Small ones wait in memory for more of
+their day. Those that stay small go to a spill file, and the second pass joins them, so that an
+unsorted file does not become thousands of tiny parts.
 """
 
 import io
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gamepay_cli.periods import shift
+from gamepay_cli.schemas import TABLES
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.loaded_files import DAY, UNDATED
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Part, Run, microseconds, write_runs
 
+OWN_PART_ROWS = 25_000
+HELD_BYTES = 160 << 20
 STAGED = "spill-"
 """How the name of a part starts until the load names it for good."""
 
@@ -68,6 +74,57 @@ class DailyRows:
 
     def __iter__(self) -> Iterator[tuple[date | None, pl.DataFrame]]:
         return ((day, self.rows.slice(run.start, len(run))) for day, run in self.days.items())
+
+
+class HeldRows:
+    """Takes the batches of one partition and table. `name` is unique in the load."""
+
+    def __init__(self, staging: Storage | None, table: str, name: str) -> None:
+        self._staging, self._table = staging, table
+        self._names = (f"{name}-{number}" for number in count())
+        self._days: dict[date | None, list[pl.DataFrame]] = defaultdict(list)
+        self._bytes = 0.0
+        self.pieces: list[Piece] = []
+
+    def add(self, batch: DailyRows) -> None:
+        for day, rows in batch:
+            if rows.height >= OWN_PART_ROWS:
+                self._put({day: rows}, 1)
+            else:
+                self._days[day].append(rows)
+        if any(len(run) < OWN_PART_ROWS for run in batch.days.values()):
+            self._bytes += batch.rows.estimated_size()  # A slice keeps all of its batch alive.
+        if self._bytes > HELD_BYTES:
+            self.release(spills=True)
+
+    def release(self, spills: bool) -> None:
+        """Unless it `spills`, even the smallest day becomes a part."""
+        small = {}
+        for day, frames in self._days.items():
+            if (rows := joined(self._table, frames)).height >= OWN_PART_ROWS:
+                self._put({day: rows}, 1)
+            else:
+                small[day] = rows
+        if small:
+            self._put(small, math.inf if spills else 1)
+        self._days.clear()
+        self._bytes = 0
+
+    def _put(self, days: Mapping[date | None, pl.DataFrame], part_rows: float) -> None:
+        cuts = pairwise(accumulate((rows.height for rows in days.values()), initial=0))
+        runs = {day: range(*cut) for day, cut in zip(days, cuts, strict=True)}
+        batch = {next(self._names): DailyRows(joined(self._table, list(days.values())), runs)}
+        self.pieces += put_aside(self._staging, self._table, batch, part_rows)[0]
+
+
+def joined(table: str, frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Rows of one table, whose attributes may differ."""
+    if len(frames) == 1:
+        return frames[0]
+    if not TABLES[table].keeps_attributes:
+        return pl.concat(frames)
+    rows, fields = pl.concat(frames, how="diagonal"), TABLES[table].fields
+    return rows[[*fields, *sorted(set(rows.columns) - set(fields))]]
 
 
 def put_aside(

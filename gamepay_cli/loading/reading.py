@@ -84,7 +84,7 @@ def read_files(
     runner: Runner, files: Sequence[InputFile], staging: Storage | None, forgotten: Forgotten
 ) -> list[ReadFile]:
     tasks = [
-        SpillTask(partition, f"{number}-{index}", staging, forgotten)
+        SpillTask(partition, f"{number}-{index}", staging, forgotten, len(partitions) > 2)
         for number, partitions in enumerate(runner.map_quick(plan, files, "Opening files"))
         for index, partition in enumerate(partitions)
     ]

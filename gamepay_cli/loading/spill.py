@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from gamepay_cli.errors import DataError
-from gamepay_cli.loading.pieces import DailyRows, Piece, put_aside
+from gamepay_cli.loading.pieces import DailyRows, HeldRows, Piece, put_aside
 from gamepay_cli.plurals import counted
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.findings import Findings
@@ -20,7 +20,6 @@ from gamepay_cli.workspace.forgotten import ID_COLUMNS, Forgotten
 from gamepay_cli.workspace.layout import REJECTS
 from gamepay_cli.workspace.storage import Storage
 
-OWN_PART_ROWS = 50_000
 _FEW_ROWS = 2_000
 
 
@@ -31,6 +30,8 @@ class SpillTask:
     staging: Storage | None
     """None in a dry run."""
     forgotten: Forgotten
+    is_one_of_many: bool
+    """Whether its file has so many partitions that their small pieces of a day are joined."""
 
 
 @dataclass
@@ -52,7 +53,8 @@ def spill(tasks: Sequence[SpillTask]) -> list[Spilled]:
     waiting: dict[str, dict[str, DailyRows]] = defaultdict(dict)
     for place, task in enumerate(tasks):
         if file := small.get(place):
-            table, name = task.partition.target.table, f"{task.name}-0"
+            table = task.partition.target.table
+            name = f"{task.name}-{table}-0"
             results[name] = Spilled(file.findings)
             rows = _checked(task, table, file.rows, results[name])
             waiting[table][name] = DailyRows.of(rows).without(task.forgotten)
@@ -65,22 +67,23 @@ def spill(tasks: Sequence[SpillTask]) -> list[Spilled]:
 
 
 def _spill_alone(task: SpillTask) -> Spilled:
-    def pieces(name: str, table: str, rows: pl.DataFrame, part_rows: float) -> list[Piece]:
-        batch = DailyRows.of(rows).without(task.forgotten)
-        return put_aside(task.staging, table, {f"{task.name}-{name}": batch}, part_rows)[0]
-
     partition, reading = task.partition, Reading(task.partition)
-    result = Spilled(reading.findings)
-    is_small_file = partition.stream.file.size < limits.BLOCK_BYTES // 8
+    result, held = Spilled(reading.findings), dict[str, HeldRows]()
     for number, (table, rows, faults) in enumerate(reading):
         if faults.height:
             result.bad_rows += faults.height
             if result.bad_rows > partition.target.source.max_bad_rows:
                 raise DataError(_too_many(partition, faults, result.bad_rows))
-            rejects = _respelled(task, faults.drop("value"))
-            result.rejects += pieces(f"{number}-bad", REJECTS, rejects, math.inf)
+            rejects = DailyRows.of(_respelled(task, faults.drop("value"))).without(task.forgotten)
+            named = {f"{task.name}-bad-{number}": rejects}
+            result.rejects += put_aside(task.staging, REJECTS, named, math.inf)[0]
         if (rows := _checked(task, table, rows, result)).height:
-            result.pieces += pieces(str(number), table, rows, 1 if is_small_file else OWN_PART_ROWS)
+            if table not in held:
+                held[table] = HeldRows(task.staging, table, f"{task.name}-{table}")
+            held[table].add(DailyRows.of(rows).without(task.forgotten))
+    for own in held.values():
+        own.release(spills=task.is_one_of_many)
+        result.pieces += own.pieces
     result.lines = reading.lines
     return result
 

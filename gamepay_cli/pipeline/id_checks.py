@@ -97,9 +97,14 @@ class _Sample:
         if (key := frozenset(parts)) not in self._counted:
             flags = ["is_bot", "is_spectator"] if table == "matches" else []
             pieces = read_pieces(self._storage, table, parts, ["player_id", *flags])
-            counts = [x.filter(TAKES_PART if flags else True).group_by(_ID).len() for x in pieces]
-            self._counted[key] = pl.concat(counts).group_by(_ID).sum()
+            counts = [_rows_by_id(x.filter(TAKES_PART if flags else True)) for x in pieces]
+            self._counted[key] = pl.concat(counts).group_by(_ID).sum() if counts[1:] else counts[0]
         return self._counted[key]
+
+
+def _rows_by_id(rows: pl.DataFrame) -> pl.DataFrame:
+    """Hashes are grouped in half of the time that texts take."""
+    return rows.group_by(key=_ID.hash()).agg(_ID.first(), pl.len()).drop("key")
 
 
 def _newest(tables: Tables, table: str, other: str | None = None) -> list[Part]:

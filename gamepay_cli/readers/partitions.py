@@ -15,6 +15,8 @@ from gamepay_cli.readers.formats.header import Header
 from gamepay_cli.readers.mapping import Destination
 from gamepay_cli.readers.sources.streams import Stream
 
+_FEWEST_SPANS, _MOST_BLOCKS = 16, 8
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -82,5 +84,7 @@ def spans_of_lines(whole: Partition) -> Sequence[range | None]:
         return [None]
     above = whole.header.lines if whole.header else 0
     header_bytes = len(b"\n".join(stream.head().split(b"\n", above)[:above]))
-    cuts = range(header_bytes + limits.BLOCK_BYTES, size, limits.BLOCK_BYTES)
+    # The more rows of an unsorted file one task has, the fewer must be spilled to make up a day.
+    blocks = min(max(size // (_FEWEST_SPANS * limits.BLOCK_BYTES), 1), _MOST_BLOCKS)
+    cuts = range(header_bytes + blocks * limits.BLOCK_BYTES, size, blocks * limits.BLOCK_BYTES)
     return [range(*pair) for pair in pairwise([0, *cuts, size])]

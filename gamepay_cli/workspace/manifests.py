@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
@@ -75,6 +75,7 @@ class State:
         return self.stored if self.status in ("fresh", "outdated") else None
 
 
+_LARGE_FILE = 4 << 20
 _RECIPE_KEYS = [declared.name for declared in fields(Recipe)][1:]
 
 
@@ -83,6 +84,8 @@ class Manifests:
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
+        self._whole: set[StoredFile] = set()
+        """Large files that were written or checked by this command. A read checks them again."""
 
     def find(self, name: str) -> Stored | None:
         """A stage as it is stored, fresh or not."""
@@ -114,8 +117,10 @@ class Manifests:
                 return State("missing")
             if why := _difference(stored.recipe, recipe):
                 return State("stale", why, stored)
-            for name in stored.files if check_files else ():
-                stored.read_bytes(name)
+            for name, file in stored.files.items() if check_files else ():
+                if file not in self._whole:
+                    stored.read_bytes(name)
+                    self._trust([file])
         except NewerFormatError:
             raise
         except StageError as damage:
@@ -173,6 +178,7 @@ class Manifests:
             }
         )
         changes.write_json(layout.manifest(recipe.name), manifest)
+        self._trust(files.values())
         return Stored(self._storage, recipe, manifest["summary"], files)
 
     def remove(self, changes: Transaction, name: str) -> None:
@@ -181,6 +187,9 @@ class Manifests:
         for file in stored.files.values() if stored else ():
             changes.remove(file.name)
         changes.remove(layout.manifest(name))
+
+    def _trust(self, files: Iterable[StoredFile]) -> None:
+        self._whole.update(file for file in files if file.size >= _LARGE_FILE)
 
 
 def _remedy(stage: str, rebuilding: str) -> str:

@@ -1,7 +1,7 @@
 """The ingested tables: Parquet parts by UTC day, and the catalog that lists them."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -154,6 +154,10 @@ class Tables:
         self._held: dict[str, pl.DataFrame] = {}
         catalog = _read_catalog(storage)
         self.all_parts = [_from_json(entry) for entry in catalog["parts"]]
+        self._by_table: dict[str, list[Part]] = defaultdict(list)
+        for part in self.all_parts:
+            self._by_table[part.table].append(part)
+        self._fingerprints: dict[tuple[str, date | None, date | None], str] = {}
         self.sources = [LoadedFile.from_json(entry) for entry in catalog.get("files", ())]
         """The files that were loaded, oldest load first. Empty until format 1 is migrated."""
 
@@ -164,12 +168,8 @@ class Tables:
 
     def parts(self, table: str, start: date | None = None, end: date | None = None) -> list[Part]:
         """A table's parts for the days [start, end), and its undated ones."""
-        return [
-            part
-            for part in self.all_parts
-            if part.table == table
-            and (part.day is None or (start or date.min) <= part.day < (end or date.max))
-        ]
+        start, end = start or date.min, end or date.max
+        return [x for x in self._by_table.get(table, ()) if x.day is None or start <= x.day < end]
 
     def read(
         self,
@@ -196,12 +196,14 @@ class Tables:
         return read_pieces(self._storage, table, self.parts(table, start, end), columns)
 
     def fingerprint(self, table: str, start: date | None = None, end: date | None = None) -> str:
-        return fingerprint(self.parts(table, start, end))
+        if (key := (table, start, end)) not in self._fingerprints:
+            self._fingerprints[key] = fingerprint(self.parts(*key))
+        return self._fingerprints[key]
 
     def rows_per_day(self, *tables: str) -> dict[date, int]:
         counts: Counter[date] = Counter()
-        for part in self.all_parts:
-            if part.table in tables and part.day:
+        for part in (part for table in set(tables) for part in self.parts(table)):
+            if part.day:
                 counts[part.day] += part.rows
         return dict(sorted(counts.items()))
 
@@ -220,7 +222,8 @@ class Tables:
 
     def filled(self) -> set[tuple[str, str]]:
         """Each table and column that holds a value."""
-        return {(part.table, column) for part in self.all_parts for column in part.filled}
+        kinds = {(part.table, part.filled) for part in self.all_parts}
+        return {(table, column) for table, columns in kinds for column in columns}
 
     def logged_days(self) -> dict[date, int]:
         """Each day's rows of events and matches or, where there are none at all, of payments."""

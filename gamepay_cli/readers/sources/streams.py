@@ -20,6 +20,7 @@ from gamepay_cli.workspace.addresses import open_file
 HEAD_BYTES = 2**16
 ZIP_START = b"PK\3\4"
 BLANKS = b' \t\r\n,;|"' + codecs.BOM_UTF8
+_BYTES_IN_CACHE = 2**20
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -140,7 +141,9 @@ def check_text(head: bytes) -> None:
 
 def count(block: bytes, byte: bytes) -> int:
     """Like `bytes.count`, but three times as fast, and other threads run meanwhile."""
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(byte)))
+    codes, step = np.frombuffer(block, np.uint8), _BYTES_IN_CACHE
+    runs = (codes[start : start + step] for start in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(run == ord(byte))) for run in runs)
 
 
 def too_long(line: int) -> UnreadableError:

@@ -85,8 +85,7 @@ def _from_text(
 
 def _plain(text: pl.Series, conventions: Conventions) -> pl.Series | None:
     """The quick way, for a column in which every value reads as it would in a program."""
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() == text.null_count():
+    if _as_whole(text.head(_PROOF_ROWS)) is not None and (whole := _as_whole(text)) is not None:
         return whole.cast(pl.Float64)
     numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
     if numbers.null_count() > text.null_count():
@@ -94,7 +93,7 @@ def _plain(text: pl.Series, conventions: Conventions) -> pl.Series | None:
         if not unread.is_in(["", *NO_VALUE]).all():
             return None
     mark = conventions.settled.get("decimal")
-    if mark != "point" and b"." not in joined(text):
+    if mark != "point" and not any(b"." in joined(x) for x in (text.head(_PROOF_ROWS), text)):
         return numbers
     if mark is None:
         sample = text.drop_nulls().head(_PROOF_ROWS)
@@ -104,6 +103,11 @@ def _plain(text: pl.Series, conventions: Conventions) -> pl.Series | None:
         return None
     conventions.used.add(("decimal", mark))
     return numbers
+
+
+def _as_whole(text: pl.Series) -> pl.Series | None:
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == text.null_count() else None
 
 
 def _fits(text: pl.Series, mark: str) -> pl.Series:
