@@ -14,7 +14,9 @@ import pytest
 
 from gamepay_cli.compiled.ahead import compiling_ahead
 from gamepay_cli.compiled.jit import in_parallel
+from gamepay_cli.graph import louvain
 from gamepay_cli.progress import shown_by
+from gamepay_cli.stages.warm_up import warm_up
 from tests.conftest import ROOT
 from tests.workspace.faults import fill_disk, obey_permissions, read_only
 
@@ -131,3 +133,8 @@ def test_ranges_cover_everything_and_ignore_the_thread_count(monkeypatch, size):
     starts, stops = zip(*found[0], strict=True)
     assert found[0] == found[1]
     assert (*starts, size) == (0, *stops)
+
+
+def test_warming_up_leaves_no_kind_of_louvain_to_compile():
+    warm_up()
+    assert [len(x.signatures) for x in (louvain._sweep, louvain._merge_rows)] == [2, 2]

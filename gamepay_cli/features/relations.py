@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gamepay_cli.graph.build import from_edges, from_groups, group_counts, subgraph
+from gamepay_cli.graph.build import between, from_edges, from_groups, group_counts
 from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.numbering import Numbering, in_order, number_ids, positions
 from gamepay_cli.periods import midnight
@@ -25,13 +25,7 @@ class PlayerGraph:
 
     def among(self, ids: pl.Series) -> Graph:
         """The graph between some sorted ids, node i being `ids[i]`; strangers have no edges."""
-        nodes = positions(ids, self.players)
-        keep = np.zeros(self.graph.node_count, np.bool_)
-        keep[nodes[nodes >= 0]] = True
-        inner = subgraph(self.graph, keep)
-        offsets = inner.offsets[np.concatenate([[0], np.cumsum(nodes >= 0)])]
-        renumbered = np.flatnonzero(nodes >= 0).astype(np.int32)
-        return Graph(offsets, renumbered[inner.neighbors], inner.weights)
+        return between(self.graph, positions(ids, self.players))
 
     def weighed_by(self, other: "PlayerGraph") -> Graph:
         """Those of this graph's edges that the other has too, with the other's weights."""

@@ -41,7 +41,8 @@ def from_groups(nodes: Array, groups: Array, node_count: int, max_group_size: in
     starts, members = buckets(groups, nodes, int(groups.max(initial=-1)) + 1)
     sizes, reach = np.zeros(len(starts) - 1, np.int64), np.zeros(node_count, np.int64)
     owners = np.empty(len(members), np.uint32)
-    kept = _clean_groups((starts, members), max_group_size, sizes, owners, reach)
+    last_group = np.full(node_count, -1, np.int32)
+    kept = _clean_groups((starts, members), max_group_size, sizes, owners, reach, last_group)
     groups_of = buckets(members[:kept], owners[:kept], node_count)
     del owners
     graph = _shared_groups(groups_of, (starts, members), reach)
@@ -53,15 +54,14 @@ def from_groups(nodes: Array, groups: Array, node_count: int, max_group_size: in
 def group_counts(nodes: Array, groups: Array, node_count: int) -> NDArray[np.int32]:
     """How many distinct groups each node is in, whatever their size."""
     check_range(nodes, node_count)
-    counts = np.zeros(node_count, np.int32)
-    _count_groups(buckets(groups, nodes, int(groups.max(initial=-1)) + 1), counts)
+    counts, last_group = np.zeros(node_count, np.int32), np.full(node_count, -1, np.int32)
+    _count_groups(buckets(groups, nodes, int(groups.max(initial=-1)) + 1), counts, last_group)
     return counts
 
 
 @kernel
-def _count_groups(groups: _Lists, counts: Array) -> None:
+def _count_groups(groups: _Lists, counts: Array, last_group: Array) -> None:
     starts, members = groups
-    last_group = np.full(len(counts), -1, np.int32)
     for group in range(len(starts) - 1):
         for place in range(starts[group], starts[group + 1]):
             counts[members[place]] += last_group[members[place]] != group
@@ -69,17 +69,21 @@ def _count_groups(groups: _Lists, counts: Array) -> None:
 
 
 @kernel
-def _clean_groups(groups: _Lists, limit: int, sizes: Array, owners: Array, reach: Array) -> int:
+def _clean_groups(
+    groups: _Lists, limit: int, sizes: Array, owners: Array, reach: Array, last_group: Array
+) -> int:
     """Drop repeated members, and groups that tie nobody, in place. Returns the members left.
 
     Fills in each group's size, each member's group, and the summed size of each node's groups.
     """
     starts, members = groups
-    last_group = np.full(len(reach), -1, np.int32)
-    kept = 0
+    kept, last = 0, len(members) - 1
     for group in range(len(sizes)):
         first = kept
         for place in range(starts[group], starts[group + 1]):
+            soon = members[min(int(np.int64(place)) + 4 * _AHEAD, last)]
+            prefetch(last_group, soon)
+            prefetch(reach, soon)
             node = members[place]
             members[kept], owners[kept] = node, group
             kept += last_group[node] != group
@@ -106,9 +110,11 @@ def _shared_groups(groups_of: _Lists, members_of: _Lists, reach: Array) -> Graph
         for start, stop in pairwise(cuts[first : last + 1]):
             ties = np.empty(work[stop] - work[start], np.int64)
             ties = ties[: _count_ties(groups_of, members_of, start, stop, shared, ties, degrees)]
-            block = _in_rows(ties, offsets_of(degrees[start:stop]), node_count)
-            neighbors.append(block[0])
-            weights.append(block[1])
+            neighbors.append(np.empty(len(ties), np.int32))
+            weights.append(np.empty(len(ties), np.uint16))
+            room = np.empty_like(ties), np.empty((1 << _DIGIT) + 1, np.uint32)
+            cursors = offsets_of(degrees[start:stop])
+            _in_rows(ties, cursors, node_count, room, (neighbors[-1], weights[-1]))
         return np.concatenate(neighbors), np.concatenate(weights)
 
     parts = in_parallel(count, len(cuts) - 1, min(32, len(cuts) // 8 + 1))
@@ -145,6 +151,9 @@ def _count_ties(
         for place in range(np.int64(offsets[node]), np.int64(offsets[node + 1])):
             prefetch(starts, groups[min(place + 2 * _AHEAD, last)])
             prefetch(members, starts[groups[min(place + _AHEAD, last)]])
+            soon = groups[min(place + _AHEAD // 2, last)]
+            for member in range(starts[soon], starts[soon + 1]):
+                prefetch(shared, members[member])
             for member in range(starts[groups[place]], starts[groups[place] + 1]):
                 other = members[member]
                 ties[np.uint64(count)] = other
@@ -159,11 +168,13 @@ def _count_ties(
 
 
 @kernel
-def _in_rows(ties: Array, cursors: Array, node_count: int) -> _Lists:
+def _in_rows(ties: Array, cursors: Array, node_count: int, room: _Lists, rows: _Lists) -> None:
     """Unpack ties into sorted rows that start at `cursors`, by a radix sort of their neighbours."""
-    spare, mask, shift = np.empty_like(ties), (1 << _DIGIT) - 1, 0
+    (spare, places), (neighbors, weights) = room, rows
+    mask, shift = (1 << _DIGIT) - 1, 0
     while (node_count - 1) >> shift:
-        places = np.zeros(mask + 2, np.uint32)
+        for digit in range(len(places)):
+            places[digit] = 0
         for tie in ties:
             places[np.uint64(((tie >> 16 & _NEIGHBOR) >> shift & mask) + 1)] += np.uint32(1)
         for digit in range(mask):
@@ -173,13 +184,11 @@ def _in_rows(ties: Array, cursors: Array, node_count: int) -> _Lists:
             spare[places[own]] = tie
             places[own] += np.uint32(1)
         ties, spare, shift = spare, ties, shift + _DIGIT
-    neighbors, weights = np.empty(len(ties), np.int32), np.empty(len(ties), np.uint16)
     for tie in ties:
         row = np.uint64(tie >> 47)
         place = np.uint64(cursors[row])
         neighbors[place], weights[place] = tie >> 16 & _NEIGHBOR, tie & MAX_WEIGHT
         cursors[row] += 1
-    return neighbors, weights
 
 
 def from_edges(first: Array, second: Array, node_count: int, weights: Array | None = None) -> Graph:
@@ -206,14 +215,21 @@ def from_edges(first: Array, second: Array, node_count: int, weights: Array | No
 
 def subgraph(graph: Graph, keep: NDArray[np.bool_]) -> Graph:
     """The kept nodes, renumbered in order, and the edges among them."""
-    keep = graph.per_node(keep, np.bool_)
-    kept, numbers = np.flatnonzero(keep), renumbered(keep)
-    degrees = np.empty(len(kept), np.int64)
-    in_parallel(partial(_count_kept, graph.rows, kept, keep, degrees), len(kept))
-    offsets = offsets_of(degrees)
+    return between(graph, np.flatnonzero(graph.per_node(keep, np.bool_)))
+
+
+def between(graph: Graph, nodes: Array) -> Graph:
+    """The edges between some nodes, in rising order. Node i is `nodes[i]`, and -1 has none."""
+    places = np.flatnonzero(nodes >= 0)
+    kept, numbers = nodes[places].astype(np.int64), np.full(graph.node_count, -1, np.int32)
+    numbers[kept] = places
+    sizes, degrees = np.empty(len(kept), np.int64), np.zeros(len(nodes), np.int64)
+    in_parallel(partial(_count_kept, graph.rows, kept, numbers >= 0, sizes), len(kept))
+    degrees[places] = sizes
+    offsets = offsets_of(sizes)
     rows = offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
     in_parallel(partial(_copy_kept, graph.rows, kept, numbers, rows), len(kept))
-    return Graph(*rows)
+    return Graph(offsets_of(degrees), *rows[1:])
 
 
 def renumbered(keep: NDArray[np.bool_]) -> NDArray[np.int32]:
@@ -237,9 +253,11 @@ def _copy_kept(
 ) -> None:
     """Every edge is written, and a dropped one is written over: that takes no branch."""
     (offsets, neighbors, weights), (new_offsets, new_neighbors, new_weights) = rows, copy
+    last = np.uint64(len(neighbors) - 1)
     for row in range(start, stop):
         edge, place, end = offsets[kept[row]], new_offsets[row], new_offsets[row + 1]
         while place < end:
+            prefetch(numbers, neighbors[min(edge + np.uint64(4 * _AHEAD), last)])
             number = numbers[neighbors[edge]]
             new_neighbors[place], new_weights[place] = number, weights[edge]
             place += number >= 0

@@ -44,9 +44,13 @@ def edges_file(graph: Graph) -> bytes:
             first, last = np.searchsorted(graph.offsets, [start, piece.stop - 1], "right") - 1
             lengths = np.diff(graph.offsets[first : last + 2].clip(start, piece.stop))
             nodes = np.repeat(np.arange(first, last + 1, dtype=np.int32), lengths)
-            writer.write_table(
-                pa.table([nodes, graph.neighbors[piece], graph.weights[piece]], _EDGES)
-            )
+            columns = nodes, graph.neighbors[piece], graph.weights[piece]
+            # pyarrow's own conversions from and to numpy would import pandas.
+            arrays = [
+                pa.Array.from_buffers(kind, len(nodes), [None, pa.py_buffer(values)])
+                for kind, values in zip(_EDGES.types, columns, strict=True)
+            ]
+            writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=_EDGES))
     return buffer.getvalue()
 
 
@@ -59,7 +63,7 @@ def read_graph(stored: Stored) -> PlayerGraph:
     for group in range(file.num_row_groups):
         rows = file.read_row_group(group, ["neighbor", "weight"])
         piece = slice(start, start := start + rows.num_rows)
-        neighbors[piece], weights[piece] = (column.to_numpy() for column in rows)
+        neighbors[piece], weights[piece] = (np.from_dlpack(x.chunk(0)) for x in rows)
     return PlayerGraph(nodes["player_id"], Graph(offsets, neighbors, weights))
 
 

@@ -1,6 +1,7 @@
 """Calls, on a tiny game, the kernels that `run` needs last, which leaves them in the disk cache.
 
-The features' kernels come in the reverse of the order in which `run` compiles them itself.
+`run` compiles the graph's and the behaviour's kernels itself. The search for communities comes
+next, and the other features' kernels are then taken from the end, so that the two do not collide.
 """
 
 import gc
@@ -8,8 +9,9 @@ import gc
 import numpy as np
 import polars as pl
 
-from gamepay_cli.graph.csr import Graph
+from gamepay_cli.graph.build import from_edges
 from gamepay_cli.graph.holes import hole_scores
+from gamepay_cli.graph.louvain import louvain
 from gamepay_cli.graph.neighborhoods import (
     marked_components,
     marked_means,
@@ -17,22 +19,26 @@ from gamepay_cli.graph.neighborhoods import (
     tie_means,
 )
 from gamepay_cli.graph.pagerank import pagerank
-from gamepay_cli.models.encoding import Encoding, code_counts
+from gamepay_cli.models.encoding import Encoding
+from gamepay_cli.models.learners.growing import Grower, Shape
+from gamepay_cli.models.learners.trees import Trees
 from gamepay_cli.models.propagation import propagate
 
 
 def warm_up() -> None:
-    pair = Graph(np.array([0, 1, 2]), np.array([1, 0], np.int32), np.ones(2, np.uint16))
-    values, marked = np.array([0.25, 0.75]), np.array([True, False])
-    tie_means(pair, np.ones((2, 1), np.float32))
-    marked_components(pair, marked)
-    marked_means(pair, marked, values)
-    marked_neighbors(pair, marked)
-    hole_scores(pair, values, np.arange(2, dtype=np.int32), 2)
-    pagerank(pair)
-    propagate(pair, values, 0.5, 1)
-    features = pl.DataFrame({"value": values})
-    code_counts(Encoding.learn(features).encode(features))
+    nodes = np.arange(64, dtype=np.int32)
+    ring = from_edges(nodes, np.roll(nodes, 1), len(nodes))
+    labels, ranks, marked = louvain(ring, 0), pagerank(ring), nodes < 8
+    tie_means(ring, np.ones((len(nodes), 1), np.float32))
+    marked_components(ring, marked)
+    marked_means(ring, marked, ranks)
+    marked_neighbors(ring, marked)
+    hole_scores(ring, ranks, labels, 2)
+    features = pl.DataFrame({"node": nodes})
+    codes = Encoding.learn(features).encode(features)
+    tree, _ = Grower(codes, Shape(leaves=2)).grow(ranks, ranks, np.arange(1))
+    Trees.of([tree]).predict(codes)
+    propagate(ring, ranks, 0.5, 1)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gamepay_cli.graph.build import from_edges, from_groups, group_counts, subgraph
+from gamepay_cli.graph.build import between, from_edges, from_groups, group_counts, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT
 from tests.graph.generated import graph_of, graphs, ties
 
@@ -110,3 +110,9 @@ def test_subgraph_keeps_the_edges_among_kept_nodes(graph, share):
     kept = subgraph(graph, keep)
 
     assert (kept.node_count, entries(kept)) == (len(number), expected)
+
+
+def test_strangers_keep_their_places_in_the_graph_between_some_nodes():
+    graph = from_edges(np.array([0, 1, 1]), np.array([1, 2, 3]), 4, np.array([5, 6, 7]))
+    inner = between(graph, np.array([-1, 1, -1, -1, 3, -1]))
+    assert ties(inner) == [{}, {4: 7}, {}, {}, {1: 7}, {}]

@@ -70,7 +70,7 @@ def _entry(columns: Columns | None, values: Floats | None, i: int, j: int) -> An
 
 
 @inlined
-def _entries(columns: Columns | None, values: Floats | None, rows: _Batch, j: int) -> Any:
+def _entries(columns: Columns | None, values: Floats | None, rows: _Batch, j: Any) -> Any:
     return (
         _entry(columns, values, rows[0], j),
         _entry(columns, values, rows[1], j),
