@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := lstm,cluster,sql,delta,dev
-# Python compiles the modules that it imports, which are few of those installed.
+# Python compiles the modules that it imports, which are few of those installed, and keeps them.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 # A Python that has the first release, which the benchmarks set beside this code.
 RELEASE := .venv/release/bin/python
