@@ -19,7 +19,7 @@ def traces(player):
         content = str(path).encode() + path.read_bytes()
         if path.suffix == ".parquet":
             texts = pl.read_parquet(path).select(~pl.selectors.numeric())
-            content += texts.write_ndjson().encode() if texts.width else b""
+            content += str(texts.to_dict(as_series=False)).encode()
         if player.encode() in content:
             found.add(path.relative_to(WORKSPACE))
     return found
