@@ -27,6 +27,7 @@ from gamepay_cli.features.blocks.neighbor_means import hop_means
 from gamepay_cli.features.blocks.position import position_features
 from gamepay_cli.features.groups import PAPERS_GROUPS, in_groups
 from gamepay_cli.graph.build import from_edges
+from gamepay_cli.graph.communities import communities
 from gamepay_cli.graph.csr import Graph
 from gamepay_cli.models.selection.validation import Cohort
 from gamepay_cli.models.training import fit_model
@@ -72,7 +73,7 @@ def folds(labels: Mask, count: int) -> list[tuple[Mask, Mask]]:
 def judged_on(public: PublicSet) -> list[Any]:
     """Every model gets the package's graph features, and sees the training labels only."""
     name, own, graph, labels, splits = public
-    columns = position_features(graph, Settings())
+    columns = position_features(graph, Settings(), lambda: communities(graph, "louvain", 0))
     columns |= hop_means(graph, {column.name: column.to_numpy() for column in own})
     features = own.hstack(pl.DataFrame(columns, nan_to_null=True))
     varied = features.select(column for column in features if column.n_unique() > 1)

@@ -5,11 +5,12 @@ import gc
 import platform
 
 _M_ARENA_MAX = -8
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def share_one_heap() -> None:
     """Have all threads reuse each other's freed arrays. glibc would give each a heap of its own."""
-    if platform.libc_ver()[0] == "glibc":
+    if _HAS_GLIBC:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
@@ -18,3 +19,5 @@ def release_memory() -> None:
 
     gc.collect(1)  # Large arrays may hang on young cycles.
     pa.default_memory_pool().release_unused()
+    if _HAS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

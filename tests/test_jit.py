@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -13,7 +14,7 @@ import numba
 import pytest
 
 from gamepay_cli.compiled.ahead import compiling_ahead
-from gamepay_cli.compiled.jit import in_parallel
+from gamepay_cli.compiled.jit import in_parallel, meanwhile
 from gamepay_cli.graph import louvain
 from gamepay_cli.progress import shown_by
 from gamepay_cli.stages.warm_up import warm_up
@@ -138,3 +139,11 @@ def test_ranges_cover_everything_and_ignore_the_thread_count(monkeypatch, size):
 def test_warming_up_leaves_no_kind_of_louvain_to_compile():
     warm_up()
     assert [len(x.signatures) for x in (louvain._sweep, louvain._merge_rows)] == [2, 2]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_task_goes_on_meanwhile_only_if_there_is_a_thread_for_it(monkeypatch, threads):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+    assert (meanwhile(threading.get_ident)() != threading.get_ident()) == (threads > 1)
+    with pytest.raises(ZeroDivisionError):
+        meanwhile(lambda: 1 / 0)()

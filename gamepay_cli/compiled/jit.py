@@ -78,3 +78,16 @@ def in_parallel(task: Callable[[int, int], T], size: int, pieces: int | None = N
     context = copy_context()  # It holds the display of progress.
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(lambda bounds: context.copy().run(task, *bounds), ranges))
+
+
+def meanwhile(task: Callable[[], T]) -> Callable[[], T]:
+    """Start a task beside the caller, and return a call that waits for its result.
+
+    With one thread, that call does the work.
+    """
+    if thread_count() == 1:
+        return task
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(copy_context().run, task)
+    pool.shutdown(wait=False)
+    return future.result

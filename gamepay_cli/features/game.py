@@ -3,19 +3,22 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from gamepay_cli.compiled.jit import meanwhile
 from gamepay_cli.features.attributes import Attributes, typed_attributes
 from gamepay_cli.features.block import Block
 from gamepay_cli.features.payers import payers_at
 from gamepay_cli.features.relations import PlayerGraph, friend_graph
 from gamepay_cli.features.ties import CloseTies, fixed_ties, repeated_ties
+from gamepay_cli.graph.communities import communities
 from gamepay_cli.graph.csr import Array, Graph
 from gamepay_cli.graph.numbering import positions
+from gamepay_cli.memory import release_memory
 from gamepay_cli.settings import Settings
 
 
@@ -65,6 +68,11 @@ class Game:
         return friend_graph(self.friends)
 
     @cached_property
+    def communities(self) -> Callable[[], Array]:
+        """Waits for each node's label. The search keeps to one thread, and goes on meanwhile."""
+        return meanwhile(partial(communities, self.network.graph, self.settings.communities, 0))
+
+    @cached_property
     def close_ties(self) -> CloseTies:
         """Between `ids`. Guild-mates count only where they are the chosen relation."""
         friends, rows = self.friend_network, self._row_of_node
@@ -95,6 +103,8 @@ class Game:
         """Free the edges, which outweigh all else. `network` and `ties` are gone after this."""
         _ = self.close_ties
         del self.network, self.ties
+        vars(self).pop("communities", None)
+        release_memory()
 
     def rows_of(self, ids: pl.Series) -> NDArray[np.int32]:
         """Each one's position in `ids`, or -1."""

@@ -50,9 +50,14 @@ def _late_attributes(tables: Tables, as_of: date, candidates: pl.Series) -> list
     fields = set(TABLES["players"].fields)
     if not any(x.day and set(x.filled) - fields for x in tables.parts("players", as_of)):
         return []
-    early, every = (tables.read("players", None, end, ["player_id"]) for end in (as_of, None))
-    lacking = candidates.filter(~candidates.is_in(early["player_id"].implode()))
-    if not (count := int(lacking.is_in(every["player_id"].implode()).sum())):
+    early, late = (
+        tables.read("players", start, end, ["player_id"])["player_id"]
+        for start, end in ((None, as_of), (as_of, None))
+    )
+    stated_late = candidates.filter(candidates.is_in(late.implode()))
+    if not (
+        count := len(stated_late) - early.filter(early.is_in(stated_late.implode())).n_unique()
+    ):
         return []
     return [
         f"The `players` rows of {counted(count, 'candidate')} are dated at or after the cut-off, "

@@ -146,6 +146,8 @@ def _everyone(
             stated = (state.stored.summary[fact.name] for fact in fields(GameFacts))
             return state.stored.frame("features"), GameFacts(*stated)
     game = known_at(job, settings, as_of, graph)
+    if not game.is_brief:
+        _ = game.communities  # This starts the longest step.
     warnings = [
         f"The `players` column {name} holds dates after a cut-off, so it changes over time "
         "and would tell the future. It is left out there."

@@ -28,12 +28,13 @@ from gamepay_cli.models.propagation import propagate
 def warm_up() -> None:
     nodes = np.arange(64, dtype=np.int32)
     ring = from_edges(nodes, np.roll(nodes, 1), len(nodes))
-    labels, ranks, marked = louvain(ring, 0), pagerank(ring), nodes < 8
+    labels, ranks, marked = louvain(ring, 0), np.ones(len(nodes)), nodes < 8
     tie_means(ring, np.ones((len(nodes), 1), np.float32))
+    hole_scores(ring, ranks, labels, 2)
+    ranks = pagerank(ring)
     marked_components(ring, marked)
     marked_means(ring, marked, ranks)
     marked_neighbors(ring, marked)
-    hole_scores(ring, ranks, labels, 2)
     features = pl.DataFrame({"node": nodes})
     codes = Encoding.learn(features).encode(features)
     tree, _ = Grower(codes, Shape(leaves=2)).grow(ranks, ranks, np.arange(1))

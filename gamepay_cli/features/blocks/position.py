@@ -1,6 +1,6 @@
 """Relation, centrality and structural holes (Fang et al., section 3.1)."""
 
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,22 +8,21 @@ from numpy.typing import NDArray
 from gamepay_cli.features.block import Block, Portrait, columns
 from gamepay_cli.features.wording import counted, versus
 from gamepay_cli.graph.csr import Array, Graph
+from gamepay_cli.memory import release_memory
 from gamepay_cli.settings import Settings
 
 _TOP_SHARE = 0.1
 
 
-def position_features(graph: Graph, settings: Settings) -> dict[str, Array]:
-    """A value for every node."""
-    from gamepay_cli.compiled.jit import in_parallel
-    from gamepay_cli.graph.communities import communities
+def position_features(
+    graph: Graph, settings: Settings, communities: Callable[[], Array]
+) -> dict[str, Array]:
+    """A value for every node. Their communities are asked for as late as can be."""
     from gamepay_cli.graph.holes import hole_scores
     from gamepay_cli.graph.pagerank import pagerank
 
-    # The search for communities keeps to one thread, so PageRank runs beside it.
-    jobs = partial(communities, graph, settings.communities, 0), partial(pagerank, graph)
-    results: list[Array] = in_parallel(lambda job, _: jobs[job](), len(jobs), len(jobs))
-    degrees, (labels, ranks) = graph.degrees, results
+    degrees, ranks, labels = graph.degrees, pagerank(graph), communities()
+    release_memory()
     holes = hole_scores(graph, ranks, labels, settings.hole_communities)
     return {
         "degree": degrees.astype(np.int32),
@@ -63,7 +62,9 @@ BLOCK = Block(
         *columns("attributes", "centrality", "pagerank", "is_central"),
         *columns("attributes", "centrality", "hole_score", "is_hole_spanner"),
     ],
-    compute=lambda game: game.rows_from_nodes(position_features(game.network.graph, game.settings)),
+    compute=lambda game: game.rows_from_nodes(
+        position_features(game.network.graph, game.settings, game.communities)
+    ),
     wording={
         "ties": _ties,
         "centrality": _centrality,
