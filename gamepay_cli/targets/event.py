@@ -42,8 +42,9 @@ class Event(Target):
         if found.is_empty():
             raise DataError(self._unheard_of(logs, start, end))
         shared = everyone.filter(self.scored).drop(self._count, self._idle, strict=False).collect()
-        table = shared.join(found, "player_id", "left", maintain_order="left")
-        return table.with_columns(pl.col(self._count).fill_null(0))
+        # A join would copy every feature.
+        added = shared.select("player_id").join(found, "player_id", "left", maintain_order="left")
+        return shared.with_columns(added[self._count].fill_null(0), added[self._idle])
 
     def _rows(self, logs: Logs, start: date, end: date) -> Iterator[pl.DataFrame]:
         for piece in logs.pieces("events", start, end, ["player_id", "time", "event"]):
