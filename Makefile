@@ -45,8 +45,8 @@ bench: .venv/.bench $(HAS_PEER)  ## Every benchmark but the one at the paper's s
 bench-paper: .venv/.bench $(HAS_PEER)  ## 7.6M players; needs 16 GiB of memory and 40 GB of disk
 	$(BIN)/python -m benchmarks.scale --paper --release $(RELEASE)
 
-docs: .venv/.dev  ## Write docs/commands.md again from the commands' help
-	$(BIN)/python -m tests.commands > docs/commands.md
+docs: .venv/.dev  ## Write the commands into docs/reference.md again, from their help
+	$(BIN)/python -m tests.commands
 
 clean:
 	rm -rf .venv demo build dist

@@ -52,14 +52,14 @@ def test_the_python_page_runs_and_names_the_whole_api(sample_workspace, sample_d
     Path("sample_data").symlink_to(sample_data)
     sample_workspace.rename("study")
     names = {}
-    exec("".join(blocks("python.md", "python")), names)
+    exec("".join(blocks("reference.md", "python")), names)
     assert names["best"].equals(stored("scores", "2025-03-31", "study").head(100))
     assert ((names["scores"] > 0) == names["labels"]).all()
-    assert not [name for name in api.__all__ if name not in PAGES["python.md"].read_text()]
+    assert not [name for name in api.__all__ if name not in PAGES["reference.md"].read_text()]
 
 
 def test_every_command_and_flag_is_documented():
-    assert PAGES["commands.md"].read_text() == reference(), "Run `make docs`."
+    assert PAGES["reference.md"].read_text() == reference(), "Run `make docs`."
     for path, command in every_command().items():
         flags = [flag for flag in command.params if flag.param_type_name == "option"]
         assert not [flag.name for flag in flags if not flag.help], path
