@@ -38,7 +38,7 @@ class Flag:
     bounds: tuple[Any, Any] | None = None
     """The least and the most, of a number or a date."""
     heading: str = ""
-    """Its section of `--help`. Those that most users need have none."""
+    """Its section of the command's whole help. Those of the first section have none."""
     name: str = ""
     """As it is typed, with underscores. By default it is the field's name."""
     keyword: str = ""

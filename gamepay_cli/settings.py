@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from gamepay_cli.errors import UsageError
-from gamepay_cli.flags import Flags, flag, option
+from gamepay_cli.flags import Flags, flag, flags_in, option
 
 DEFAULT_WORKSPACE = "gamepay-workspace"
 FIRST_PURCHASE = "first-purchase"
@@ -24,12 +24,12 @@ MODELS = ("auto", "lcfm", "fm", "logistic", "svm", "forest", "gbdt")
 
 _of_graph = partial(option, heading="Graph and features")
 _of_model = partial(option, heading="Model")
-_CHOSEN = " [default: chosen on validation]"
+_of_tuning = partial(option, None, heading="Tuning, which is otherwise chosen on held-out players")
 
 
 @dataclass(frozen=True)
 class Settings(Flags):
-    """Everything that decides the chain's output. None means: chosen on validation."""
+    """All that decides the chain's output, as stages record it. None is chosen on validation."""
 
     target: str = option(
         FIRST_PURCHASE,
@@ -37,13 +37,13 @@ class Settings(Flags):
         "NAME",
     )
     newcomers: int | None = option(
-        None, "Only players first seen in so many last days.", "DAYS", bounds=(1, 365)
+        None, "Only players first seen in the last DAYS days.", "DAYS", bounds=(1, 365)
     )
-    window: int = option(28, "Days of history behind a cut-off.", "DAYS", bounds=(1, 3650))
-    horizon: int = option(14, "Days in which the outcome counts.", "DAYS", bounds=(1, 3650))
+    window: int = option(28, "Days of history to look at.", "DAYS", bounds=(1, 3650))
+    horizon: int = option(14, "Days ahead to predict.", "DAYS", bounds=(1, 3650))
     seen: int | None = option(
         None,
-        "Score those seen in so many last days. [default: the window; for churn a quarter]",
+        "Score those seen in the last DAYS days. [default: the window; for churn a quarter]",
         "DAYS",
         bounds=(1, 3650),
     )
@@ -66,9 +66,8 @@ class Settings(Flags):
     communities: str = _of_graph(
         "louvain", "How communities are found.", choices=("louvain", "leiden", "cnm")
     )
-    hole_communities: int = _of_graph(
-        8, "Largest communities used for structural holes.", bounds=(2, 64)
-    )
+    hole_communities: int = 8
+    """How many of the largest communities count for structural holes. It is no flag."""
     event_names: int = _of_graph(
         24, "Commonest event names that get their own columns.", bounds=(0, 1000)
     )
@@ -77,24 +76,19 @@ class Settings(Flags):
         (), "Keep this column out of the model; repeatable.", "COLUMN"
     )
     loss: str = _of_model("logistic", "The FM's loss.", choices=("logistic", "square"))
-    negatives: float = _of_model(
-        10.0, "Under-sample to this many negatives per positive.", bounds=(0.1, 10**9)
+    negatives: float = 10.0
+    """Under-sampling keeps this many of the commoner label for each of the rarer. It is no flag."""
+    factors: int | None = _of_tuning("The FM's latent size, k.", bounds=(1, 255))
+    regularization: float | None = _of_tuning(
+        "The FM's penalty on factors, lambda.", bounds=(0, 10**6)
     )
-    factors: int | None = _of_model(None, f"The FM's latent size, k.{_CHOSEN}", bounds=(1, 255))
-    regularization: float | None = _of_model(
-        None, f"The FM's penalty on factors, lambda.{_CHOSEN}", bounds=(0, 10**6)
+    learning_rate: float | None = _of_tuning("The FM's step size, eta.", bounds=(1e-9, 10**9))
+    epochs: int | None = _of_tuning("Passes of SGD, T1.", bounds=(1, 100_000))
+    consistency: float | None = _of_tuning(
+        "Weight of agreeing with neighbours, mu.", bounds=(0, 10**6)
     )
-    learning_rate: float | None = _of_model(
-        None, f"The FM's step size, eta.{_CHOSEN}", bounds=(1e-9, 10**9)
-    )
-    epochs: int | None = _of_model(None, f"Passes of SGD, T1.{_CHOSEN}", bounds=(1, 100_000))
-    consistency: float | None = _of_model(
-        None, f"Weight of agreeing with neighbours, mu.{_CHOSEN}", bounds=(0, 10**6)
-    )
-    propagation_rate: float | None = _of_model(
-        None, f"Rate of propagation, gamma.{_CHOSEN}", bounds=(0, 1)
-    )
-    rounds: int | None = _of_model(None, f"Rounds of propagation, T2.{_CHOSEN}", bounds=(0, 1000))
+    propagation_rate: float | None = _of_tuning("Rate of propagation, gamma.", bounds=(0, 1))
+    rounds: int | None = _of_tuning("Rounds of propagation, T2.", bounds=(0, 1000))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -132,6 +126,7 @@ def day_ranges(texts: Collection[str]) -> list[tuple[date, date]]:
 
 
 DEFAULTS: Mapping[str, Any] = Settings().picked()
+_FLAGS = flags_in(Settings)
 
 
 def taken_by(stage: str) -> list[str]:
@@ -151,10 +146,11 @@ def introduced_by(stage: str) -> list[str]:
 
 
 def flags_of(stage: str) -> list[str]:
-    """The settings that a stage's command has flags for."""
-    if stage in ("graph", "features", "observations"):
-        return taken_by("graph" if stage == "graph" else "features")
-    return list(dict.fromkeys(["window", "horizon", "seen", "seed", *introduced_by(stage)]))
+    """The settings that a stage's command, or `run`, has flags for."""
+    names = ["window", "horizon", "seen", "seed", *introduced_by(stage)]
+    if stage in ("graph", "features", "observations", "run"):
+        names = taken_by("features" if stage == "observations" else stage)
+    return [name for name in dict.fromkeys(names) if name in _FLAGS]
 
 
 def as_flags(values: Mapping[str, Any]) -> str:
@@ -162,6 +158,6 @@ def as_flags(values: Mapping[str, Any]) -> str:
     return "".join(
         f" {flag(name)} {shlex.quote(str(item))}"
         for name, value in values.items()
-        if name in DEFAULTS and value != DEFAULTS[name]
+        if name in _FLAGS and value != DEFAULTS[name]
         for item in (value if isinstance(value, list) else [value])
     )

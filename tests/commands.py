@@ -10,6 +10,7 @@ from gamepay_cli.commands.main import main
 PAGE = Path(__file__).parent.parent / "docs/reference.md"
 _GENERATED = re.compile("(?<=<!-- make docs writes from here -->\n).*(?=<!-- to here -->)", re.S)
 _EVERYWHERE = {"workspace", "json", "quiet", "threads"}
+_STEPS_OF_RUN = ("ingest", "features", "train")
 
 
 def every_command(group=main, prefix=""):
@@ -22,33 +23,34 @@ def every_command(group=main, prefix=""):
 
 
 def reference():
-    """The page of commands. A flag that an earlier command has explained is only named."""
-    lines, explained = [], set()
-    commands = every_command()
-    for path in sorted(commands, key=lambda path: path == "run"):
-        context = click.Context(commands[path])
-        example, *paragraphs = (
-            " ".join(part.split()) for part in commands[path].help.split("\n\n")
-        )
-        lines += [f"### {path}\n", f"    {example.removeprefix('Example: ')}\n"]
-        lines += [f"{paragraph}\n" for paragraph in paragraphs]
-        records = [
-            flag.get_help_record(context)
-            for flag in commands[path].params
-            if isinstance(flag, click.Option) and flag.name not in _EVERYWHERE
-        ]
-        if new := [record for record in records if record not in explained]:
-            rows = (f"| `{flag}` | {' '.join(text.split())} |" for flag, text in _escaped(new))
-            lines += ["| flag | meaning |", "|---|---|", *rows, ""]
-        if known := [record for record in records if record in explained]:
-            names = (next(w for w in flag.split() if w.startswith("--")) for flag, _ in known)
-            lines.append(f"As above: {', '.join(f'`{name}`' for name in names)}.\n")
-        explained.update(records)
+    """The page, with today's commands. A flag that an earlier one has explained is only named."""
+    commands, lines, explained = every_command(), [], set()
+    flags = {path: _flags(command) for path, command in commands.items()}
+    of_steps = {name for step in _STEPS_OF_RUN for name in flags[step]}
+    assert of_steps - flags["run"].keys() == {"--dry-run"}
+    flags["run"] = {name: row for name, row in flags["run"].items() if name not in of_steps}
+    for path, command in commands.items():
+        example = command.help.partition("\n\n")[0].removeprefix("Example: ")
+        lines += [f"### {path}\n", f"{command.short_help}\n", f"    {example}\n"]
+        if new := [row for row in flags[path].values() if row not in explained]:
+            lines += [*new, ""]
+        if known := [f"`{name}`" for name, row in flags[path].items() if row in explained]:
+            lines.append(f"As above: {', '.join(known)}.\n")
+        if path == "run":
+            steps = ", ".join(f"[`{step}`](#{step})" for step in _STEPS_OF_RUN)
+            lines.append(f"It also takes its steps' flags, but for `--dry-run`: {steps}.\n")
+        explained.update(new)
     return _GENERATED.sub(lambda _: "\n".join(lines), PAGE.read_text())
 
 
-def _escaped(records):
-    return ([cell.replace("|", "\\|") for cell in record] for record in records)
+def _flags(command):
+    """Each flag's line of the page, by its long name."""
+    context, found = click.Context(command), {}
+    for flag in command.params:
+        if isinstance(flag, click.Option) and flag.name not in _EVERYWHERE:
+            spelling, text = flag.get_help_record(context)
+            found[max(flag.opts, key=len)] = f"- `{spelling}`: {' '.join(text.split())}"
+    return found
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ PAGES = {
     for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 DASK_FLAGS = {"--host", "--no-dashboard", "--nworkers", "--nthreads", "--memory-limit"}
+RETIRED_FLAGS = {"--negatives", "--hole-communities"}
 BENCHMARK_FLAGS = {"--games", "--paper", "--full", "--rows", "--repeats"}
 
 
@@ -69,7 +70,12 @@ def test_every_command_and_flag_is_documented():
 def test_flags_and_links_exist(name):
     text = PAGES[name].read_text()
     flags = {word for c in every_command().values() for flag in c.params for word in flag.opts}
-    flags |= DASK_FLAGS | BENCHMARK_FLAGS | {"--help"}
+    flags |= (
+        DASK_FLAGS
+        | BENCHMARK_FLAGS
+        | {"--help", "--help-all"}
+        | (RETIRED_FLAGS if name == "CHANGELOG.md" else set())
+    )
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= flags
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = PAGES[name].parent / (file or name)

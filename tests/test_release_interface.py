@@ -16,6 +16,8 @@ RELEASE = json.loads((Path(__file__).parent / "data/interface_v2.json").read_tex
 RETIRED = [
     r"train --target spend: .*\.validation\.new_payers",
     r"campaign select .*\.backtest\.prior_auc",
+    r"(run|train): (--)?negatives.*",
+    r"(run|features|observe): (--)?hole.communities.*",
 ]
 """Patterns of what has gone. CHANGELOG.md has the upgrade step of each."""
 

@@ -35,7 +35,7 @@ class JobOptions:
         "What an uplift's offer should change. [default: as last time, or the campaign's]",
         "TARGET",
     )
-    as_of: date | None = option(None, "One cut-off: midnight UTC at the start of this date.")
+    as_of: date | None = option(None, "The cut-off: midnight UTC as this date begins.")
     force: bool = _running(False, "Do the work again even if it is fresh.")
     wait: bool = _running(False, "Wait for another run instead of exiting with 75.")
     scheduler: str | None = _running(None, "Run partitions on this Dask scheduler.", "ADDRESS")
@@ -46,8 +46,8 @@ job_flags = partial(some_of, {**flags_in(JobOptions), **flags_in(Settings)})
 targets_option = partial(
     option,
     (),
-    "What to predict, such as spend, churn, ltv:DAYS, event:NAME or uplift:CAMPAIGN; repeatable. "
-    "[default: first-purchase]",
+    "What to predict: purchase, spend, churn, lapse, ltv:DAYS, event:NAME or uplift:CAMPAIGN; "
+    "repeatable. [default: first-purchase]",
     "NAME",
 )
 """Declares `--target` for a command that takes several."""
@@ -66,9 +66,7 @@ class Command(Flags, ABC):
     shares_defaults: ClassVar[bool] = True
     """If not, its own flags come from its own section of gamepay.toml alone."""
 
-    workspace: str = _running(
-        DEFAULT_WORKSPACE, "Where tables and results are kept.", "DIR", short="-w"
-    )
+    workspace: str = _running(DEFAULT_WORKSPACE, "Where results are kept.", "DIR", short="-w")
     job: Given = job_flags("wait")
 
     @abstractmethod

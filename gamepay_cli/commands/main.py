@@ -20,7 +20,7 @@ from gamepay_cli.commands.command import COMMANDS, converted
 from gamepay_cli.commands.config import options_of, read_config
 from gamepay_cli.commands.ingest import Loading
 from gamepay_cli.commands.run import Run
-from gamepay_cli.commands.table import GROUPS
+from gamepay_cli.commands.table import GROUPS, USUAL_FLAGS
 from gamepay_cli.commands.terminal import WIDTH, Terminal, tell
 from gamepay_cli.errors import GamepayError
 from gamepay_cli.flags import Flag, built, flag, flags_in, given_twice
@@ -66,6 +66,18 @@ def _option(declared: Flag) -> click.Option:
 def _help(text: str | None) -> dict[str, Any]:
     summary, _, rest = inspect.cleandoc(text or "").partition("\n\n")
     return {"short_help": summary, "help": rest}
+
+
+def _show_all_flags(ctx: click.Context, param: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        ctx.meta[str(param.name)] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
+
+
+_HELP_ALL = click.Option(
+    ["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_show_all_flags
+)
 
 
 class _Command(click.Command):
@@ -116,15 +128,25 @@ class _Command(click.Command):
                 others["outputs"] = config.outputs(values, _variables)
             built(self.kind, values, **others).show(terminal)
 
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*super().get_params(ctx), _HELP_ALL]
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {}
-        for param in self.get_params(ctx):
-            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
-                declared = self.options.get(str(param.name))
-                sections.setdefault(declared.heading if declared else "Running", []).append(record)
-        for heading in sorted(sections, key=lambda heading: (heading == "Running", bool(heading))):
+        """The usual flags, or else all of them under their headings."""
+        options = (param for param in self.params if isinstance(param, click.Option))
+        records = {str(x.name): record for x in options if (record := x.get_help_record(ctx))}
+        sections: dict[str, list[str]] = {"": []}
+        if is_short := self.words in USUAL_FLAGS and _HELP_ALL.name not in ctx.meta:
+            sections[""] = [*USUAL_FLAGS[self.words].split(), "workspace", "json", "quiet"]
+        else:
+            for name in sorted(records, key=lambda name: self.options[name].heading == "Running"):
+                sections.setdefault(self.options[name].heading, []).append(name)
+        for heading in filter(sections.get, sections):
             with formatter.section(heading or "Options"):
-                formatter.write_dl(sections[heading])
+                formatter.write_dl([records[name] for name in sections[heading]])
+        if is_short:
+            formatter.write_paragraph()
+            formatter.write_text(f"For all {len(records)} flags: gamepay {self.words} --help-all")
 
 
 def _variables(words: str) -> dict[str, Any]:
@@ -170,8 +192,8 @@ def _explained(failure: GamepayError | OSError) -> str:
 def main() -> None:
     """Example: gamepay run exports/ && gamepay scores --top 20
 
-    Finds who will start paying, spend or leave, whom an offer would sway, and who follows whom
-    between servers, from a game's own logs. No logs at hand? Try `gamepay simulate exports/`.
+    Reads a game's logs, and says who will pay or leave, what next month will bring, whom an offer
+    would sway, and which servers are dying. With no logs at hand, try `gamepay simulate exports/`.
     """
     # By default the collector searches the libraries' objects over and over while they load, and
     # again when the process ends.

@@ -24,7 +24,7 @@ from gamepay_cli.flags import Given, option
 from gamepay_cli.named_flags import naming, refuse_unused
 from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json, jsonable
-from gamepay_cli.settings import as_flags, taken_by
+from gamepay_cli.settings import as_flags, flags_of
 
 _MEASURES = {"qini": "Qini", "gini": "Gini", "auc": "AUC"}
 _VERDICTS = {
@@ -65,18 +65,14 @@ class Run(Loading):
 
     Example: gamepay run exports/
 
-    Runs ingest, build-graph, features, train, propagate and evaluate. With no PATH it loads the
-    sources in gamepay.toml, if there are any. Then it writes that file's outputs. A setting that is
-    not given stays as it last was.
+    Loads the exports, backtests a model, and scores today's players. It also loads gamepay.toml's
+    sources if there is no PATH, and writes its outputs. A setting that is not given stays as it
+    last was.
     """
 
     target: tuple[str, ...] = targets_option()
-    job: Given = job_flags(
-        "outcome", "newcomers", "as_of", *taken_by("model"), *WRITING, "scheduler"
-    )
-    retrain_days: int = option(
-        1, "Keep the model and its backtest until they are this old.", "DAYS", bounds=(1, 365)
-    )
+    job: Given = job_flags("outcome", "newcomers", "as_of", *flags_of("run"), *WRITING, "scheduler")
+    retrain_days: int = option(1, "Keep a model until it is this old.", "DAYS", bounds=(1, 365))
     outputs: Sequence[Output] = ()
     """No flag: the command line gives gamepay.toml's."""
 

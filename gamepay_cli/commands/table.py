@@ -28,6 +28,20 @@ GROUPS = {
 }
 """The help of each word that several commands begin with."""
 
+USUAL_FLAGS = {
+    "run": "target window horizon as_of retrain_days table map format timezone",
+    "ingest": "table map format where timezone amount_scale reload query dry_run",
+    "features": "target newcomers as_of window relation fixed event_names",
+    "train": "target newcomers as_of horizon seen model ignore_attribute",
+    "observe": "target as_of window horizon relation fixed",
+    "mobility": "task window horizon as_of failover merge graphml",
+    "campaign plan": "target offer budget top holdout lift exclude where",
+    "campaign select": "target top holdout offer budget exclude where output dry_run",
+    "campaign readout": "all offer by outcome horizon as_of reads clicks",
+    "simulate": "players days seed format daily channels offers until",
+}
+"""What `--help` shows of a command whose flags would not fit a screen. `--help-all` shows all."""
+
 run = declare("run", Run)
 scores = declare("scores", Scores)
 explain = declare("explain", Explain)

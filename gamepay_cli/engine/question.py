@@ -18,7 +18,7 @@ from gamepay_cli.named_flags import named, refuse_unused
 from gamepay_cli.periods import shift
 from gamepay_cli.plurals import counted
 from gamepay_cli.results import Json
-from gamepay_cli.settings import IDENTITY, Settings, introduced_by, taken_before, taken_by
+from gamepay_cli.settings import DEFAULTS, IDENTITY, Settings, introduced_by, taken_before, taken_by
 from gamepay_cli.tasks.targets import Target
 from gamepay_cli.tasks.task import EVERYONE, Task, task_of
 from gamepay_cli.workspace.tables import Tables
@@ -91,7 +91,7 @@ class Question:
         if self.task.owns_workspace:
             workspace.remember_settings(values)
             return
-        tasks, shared = _by_task(workspace), Settings().picked() | workspace.last_settings()
+        tasks, shared = _by_task(workspace), {**DEFAULTS, **workspace.last_settings()}
         # What merely equals the workspace's goes on following it.
         merged = tasks.get(self.task.title, {}) | values
         differing = {name: value for name, value in merged.items() if value != shared[name]}

@@ -15,7 +15,7 @@ from gamepay_cli.engine.table import STAGES, pipeline_kind, pipelines_run
 from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.job import Job
 from gamepay_cli.results import FLATTENED, Json
-from gamepay_cli.settings import Settings
+from gamepay_cli.settings import DEFAULTS, Settings
 from gamepay_cli.workspace.campaigns import Policy, read_policy, rounds_during
 from gamepay_cli.workspace.layout import POLICY, day_of, round_of
 from gamepay_cli.workspace.manifests import State
@@ -106,7 +106,7 @@ def _task(name: str, make: Callable[[], Pipeline], damaged: list[Damage]) -> Tar
     try:
         pipeline = make()
     except (DataError, StageError) as cannot:
-        settings = Settings().picked() | {"target": name}
+        settings = {**DEFAULTS, "target": name}
         return TargetStatus(settings, str(cannot), False, [], monitor.Drift(), [], [])
     try:
         plan = pipeline.plan(pipeline.workspace.last_settings().get("retrain_days", 1))

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from gamepay_cli import api
 from gamepay_cli.commands.command import COMMANDS
 from gamepay_cli.commands.config import read_config
 from gamepay_cli.commands.terminal import Terminal
@@ -29,11 +30,28 @@ def test_help_opens_with_an_example_fits_80_columns_and_has_the_common_flags(gam
 
 
 @pytest.mark.parametrize("path", every_command())
+def test_help_fits_a_screen_and_says_how_to_see_any_flag_that_it_leaves_out(gamepay, path):
+    text, whole = (gamepay(*path.split(), flag).out for flag in ("--help", "--help-all"))
+    assert len(text.splitlines()) <= (30 if path == "run" else 40)
+    assert text == whole or text.endswith(f"gamepay {path} --help-all\n")
+
+
+@pytest.mark.parametrize("name", ["negatives", "hole-communities"])
+def test_a_setting_that_is_no_flag_is_refused_everywhere(gamepay, name):
+    assert f"--{name}" in gamepay("run", f"--{name}", 5, code=2).message
+    Path("gamepay.toml").write_text(f"[run]\n{name} = 5\n")
+    assert "is not a flag of `run`" in gamepay("run", code=2).message
+    with pytest.raises(api.GamepayError, match="There is no setting"):
+        api.run(**{name.replace("-", "_"): 5})
+
+
+@pytest.mark.parametrize("path", every_command())
 def test_help_lists_each_flag_once_and_never_many_under_one_heading(gamepay, path):
-    sections = re.split(r"^\w.*:$", gamepay(*path.split(), "--help").out, flags=re.MULTILINE)[1:]
+    whole = gamepay(*path.split(), "--help-all").out
+    sections = re.split(r"^\w.*:$", whole, flags=re.MULTILINE)[1:]
     listed = [re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE) for text in sections]
     flags = [max(flag.opts, key=len) for flag in every_command()[path].params]
-    expected = ["--help", *(flag for flag in flags if flag.startswith("--"))]
+    expected = [flag for flag in flags if flag.startswith("--")]
     assert sorted(flag for section in listed for flag in section) == sorted(expected)
     assert max(map(len, listed)) <= 18
 

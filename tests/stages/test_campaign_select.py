@@ -315,7 +315,7 @@ def test_an_ignored_attribute_leaves_the_model_and_its_backtest(select, gamepay)
 
 
 def test_the_backtest_of_another_model_does_not_pass_the_gate(select, gamepay):
-    gamepay("train", "--as-of", EARLIER, "--negatives", 1, "--model", "logistic")
+    gamepay("train", "--as-of", EARLIER, "--ignore-attribute", "gender", "--model", "logistic")
     gamepay("propagate", "--as-of", TONIGHT)
     assert f"`gamepay run --as-of {EARLIER}`" in select("a", "--top", 5, code=4).message
     gamepay("run", "--as-of", EARLIER)

@@ -162,7 +162,8 @@ def test_prune_keeps_what_the_newest_scores_rest_on(gamepay, add_day, small_work
 
 
 def test_a_whole_number_given_for_a_fraction_is_the_same_setting(small_workspace):
-    assert not api.run(negatives=10)["built"]
+    api.train(model="lcfm", epochs=1, consistency=1.0)
+    assert not api.train(model="lcfm", epochs=1, consistency=1)["built"]
 
 
 def test_a_new_revision_leaves_stages_usable_until_the_next_run(

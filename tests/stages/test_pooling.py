@@ -27,4 +27,4 @@ def test_long_logs_are_pooled_judged_thrice_and_reused(gamepay, monkeypatch):
 
     gamepay("prune", "--keep-days", 1)
     monkeypatch.setattr(features, "_known_at", None)  # Building any features would now fail.
-    assert gamepay("train", "--seed", 0, "--negatives", 5, "--json").json["built"]
+    assert gamepay("train", "--seed", 0, "--ignore-attribute", "gender", "--json").json["built"]
