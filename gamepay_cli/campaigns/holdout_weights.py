@@ -6,19 +6,23 @@ The holdout was chosen in the same way, so it is weighted up in their place.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from gamepay_cli.errors import DataError
 from gamepay_cli.evaluation.performance import ENOUGH_TO_JUDGE
 
-_MOST_WEIGHT = 50
+LEAST_SHARE = 0.02
+"""A smaller holdout cannot stand in for the offered."""
 _LEAST_HOLDOUT = 5
-_ALL_OFFERED = (
-    "Every player had an offer, and nobody was held out, so these outcomes are with the offer. "
-    "Give every campaign a --holdout, or name an import's with --holdout-group."
+NONE_WITHOUT = (
+    "Nearly every player had an offer, and nobody was held out, so too few outcomes without one "
+    "are known. Load earlier logs, or name the group that got no offer with `campaign import "
+    "--holdout-group`."
 )
 
 
@@ -29,6 +33,8 @@ class HoldoutWeights:
     warnings: tuple[str, ...] = ()
     rescaled: int = 0
     """How many offered players' labels count, with the offer's effect weighted away."""
+    unknown_from: date | None = None
+    """The day of the first offer for whose players nobody stands in."""
 
     @property
     def offered(self) -> int:
@@ -50,7 +56,7 @@ class HoldoutWeights:
         """
         offered, extra = self.weights == 0, (self.weights - 1).clip(0)
         if offered.all() and len(labels):
-            return HoldoutWeights(np.ones(len(labels)), (_ALL_OFFERED,))
+            raise DataError(NONE_WITHOUT)
         rare = labels if 2 * labels.sum() < len(labels) else ~labels
         is_scarce = (rare & ~offered).sum() < least <= rare.sum()
         if not is_scarce or extra.sum() < offered.sum() / 2 or rare[offered].all():
@@ -64,9 +70,9 @@ class HoldoutWeights:
 
 def has_holdout(members: pl.DataFrame, planned: float) -> bool:
     """Whether a campaign's holdout can stand in for its offered: by design, or as it turned out."""
-    held_out = members["held_out"].sum()
-    is_large = held_out >= max(_LEAST_HOLDOUT, (members.height - held_out) / _MOST_WEIGHT)
-    return is_large or planned >= 1 / _MOST_WEIGHT
+    held_out = int(members["held_out"].sum())
+    is_large = held_out >= max(_LEAST_HOLDOUT, (members.height - held_out) * LEAST_SHARE)
+    return is_large or planned >= LEAST_SHARE
 
 
 def holdout_weights(ids: pl.Series, campaigns: Mapping[str, pl.DataFrame]) -> HoldoutWeights:

@@ -19,6 +19,7 @@ from gamepay_cli.engine.examples import (
 from gamepay_cli.engine.features import FEATURES
 from gamepay_cli.engine.graph import GRAPH
 from gamepay_cli.engine.model import MODEL, ModelSummary, read_model
+from gamepay_cli.engine.offered import before_wide_offers
 from gamepay_cli.engine.question import Question
 from gamepay_cli.engine.scores import SCORES
 from gamepay_cli.engine.stage import Output
@@ -85,6 +86,11 @@ class EvaluationStage(LabeledStage[Evaluation]):
     name, command, summary, revision, reads = "evaluation", "evaluate", Evaluation, 3, SCORES
 
     def build(self, question: Question, as_of: date, recipe: Recipe) -> Stored:
+        require_labels(question.tables.span(), as_of, question.settings.horizon)
+        SCORES.require(question, as_of)
+        as_of, why = before_wide_offers(question, as_of, room=question.settings.horizon)
+        if why:
+            _ensure_scores(question.unforced(), as_of)
         with step(f"Backtest at {as_of}"):
             players, clean = stored_players(question, as_of)
             scores = SCORES.require(question, as_of).summary
@@ -107,7 +113,7 @@ class EvaluationStage(LabeledStage[Evaluation]):
             offered=clean.offered,
             coverage=_coverage(question, as_of),
             audiences=_audiences(question, as_of, players),
-            warnings=list(clean.warnings),
+            warnings=list(dict.fromkeys([*why, *clean.warnings])),
             judged_at=[as_of, *earlier],
             lcfm=lcfm,
         )
@@ -115,6 +121,14 @@ class EvaluationStage(LabeledStage[Evaluation]):
 
 
 EVALUATION = EvaluationStage()
+
+
+def _ensure_scores(question: Question, as_of: date) -> None:
+    """Those of a cut-off that no run had planned to judge."""
+    trained = shift(as_of, -question.settings.horizon)
+    for day, last in (trained, MODEL), (as_of, SCORES):
+        for stage in (GRAPH, FEATURES, last)[not question.task.uses_graph :]:
+            stage.ensure(question, day)
 
 
 def judged_players(

@@ -15,7 +15,7 @@ from gamepay_cli.engine import features
 from gamepay_cli.engine.features import FEATURES
 from gamepay_cli.engine.graph import GRAPH
 from gamepay_cli.engine.missing_days import Calendar, Mask, TrainingWindow
-from gamepay_cli.engine.offered import weights_at, with_enough_labels
+from gamepay_cli.engine.offered import before_wide_offers, weights_at, with_enough_labels
 from gamepay_cli.engine.question import Question
 from gamepay_cli.engine.snapshots import TIE_TABLES, is_withheld
 from gamepay_cli.engine.stage import Fingerprints, TaskStage, digest
@@ -135,13 +135,16 @@ class TrainingSet(Examples):
 
 def training_set(question: Question, as_of: date) -> TrainingSet:
     """The task's examples for the model of a cut-off, without offers' effects or hindsight."""
-    source = _Source(question, question.calendar(question.horizon_end(as_of)))
-    examples = question.task.examples(source, question.settings)
+    calendar = question.calendar(question.horizon_end(as_of))
+    latest, why = before_wide_offers(question, calendar.require_training_window().as_of)
+    examples = question.task.examples(_Source(question, calendar, latest), question.settings)
     cohorts = with_enough_labels(examples.cohorts)
+    cohorts = [replace(x, warnings=(*why, *x.warnings)) for x in cohorts]
+    tried = [latest, *examples.tried] if why else examples.tried
     suspicious = _foretelling(cohorts[0])
     dropped = pl.selectors.by_name(set[str]().union(*map(made_from, suspicious)), require_all=False)
     cohorts = [replace(cohort, features=cohort.features.drop(dropped)) for cohort in cohorts]
-    return TrainingSet(cohorts, examples.tried, examples.cutoffs, suspicious)
+    return TrainingSet(cohorts, tried, examples.cutoffs, suspicious)
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,7 @@ class _Source:
 
     question: Question
     calendar: Calendar
+    latest: date
 
     @cached_property
     def _window(self) -> TrainingWindow:
@@ -158,10 +162,6 @@ class _Source:
     @property
     def first_day(self) -> date:
         return self.question.tables.span().start
-
-    @property
-    def latest(self) -> date:
-        return self._window.as_of
 
     def cohort_at(self, as_of: date) -> Cohort:
         """Later nights pool the same cut-offs, so they are stored; for tonight's, remembered."""

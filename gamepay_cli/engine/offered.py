@@ -9,19 +9,24 @@ import polars as pl
 from numpy.typing import NDArray
 
 from gamepay_cli.campaigns.holdout_weights import (
+    LEAST_SHARE,
+    NONE_WITHOUT,
     HoldoutWeights,
     censored_weights,
     has_holdout,
     holdout_weights,
 )
+from gamepay_cli.engine.features import FEATURES, reached
 from gamepay_cli.engine.question import Question
 from gamepay_cli.errors import DataError
 from gamepay_cli.models.cohort import Cohort
-from gamepay_cli.periods import midnight
+from gamepay_cli.periods import midnight, shift
 from gamepay_cli.tasks.labels import Periods
 from gamepay_cli.workspace.campaigns import Round, offer_days, rounds_during
 
 _FEW_TO_LEARN_FROM = 10
+_ENOUGH_KNOWN, _LEAST_KNOWN = 0.5, 0.1
+"""Shares of a cut-off's labels. Those whom a wide offer missed are unlike the rest."""
 _NO_HOLDOUT = (
     "Campaign {} has no holdout, or too small a one, so what its players would have done without "
     "the offer cannot be known. What they did after it is left out. Give every campaign a "
@@ -60,7 +65,36 @@ def weights_at(question: Question, as_of: date, ids: pl.Series) -> HoldoutWeight
     starts = ids.to_frame("player_id").join(offered, "player_id", "left", maintain_order="left")
     is_offered = starts["start"].is_not_null().to_numpy()
     weights[is_offered] *= _until_the_offer(question, as_of, starts.filter(is_offered))
-    return HoldoutWeights(weights, tuple(map(_NO_HOLDOUT.format, blind)))
+    first = min(offered["start"].dt.date().unique(), default=None)
+    return HoldoutWeights(weights, tuple(map(_NO_HOLDOUT.format, blind)), unknown_from=first)
+
+
+def before_wide_offers(question: Question, as_of: date, room: int = 0) -> tuple[date, list[str]]:
+    """A cut-off, or an earlier one if most of its players had an offer with no holdout, and why.
+
+    An earlier one needs `room` days of the logs before it, besides a quarter of a window.
+    """
+    workspace, settings = question.workspace, question.settings
+    calendar, day, passed = question.calendar(as_of), as_of, list[HoldoutWeights]()
+    first = shift(question.tables.span().start, room - (-settings.window // 4))
+    while day == as_of or day >= first:
+        rounds = rounds_during(workspace, day, question.horizon_end(day), workspace.stages.find)
+        clean = None if all(x.terms.holdout >= LEAST_SHARE for x in rounds) else _at(question, day)
+        if not (clean and clean.unknown_from) or clean.weights.mean() >= _ENOUGH_KNOWN:
+            return day, list(dict.fromkeys(text for x in passed for text in x.warnings))
+        passed.append(clean)
+        day = next(calendar.whole_cutoffs(shift(clean.unknown_from, -settings.horizon)), date.min)
+    if passed[0].weights.mean() < _LEAST_KNOWN:
+        raise DataError(NONE_WITHOUT)
+    return as_of, []
+
+
+def _at(question: Question, as_of: date) -> HoldoutWeights:
+    if FEATURES.is_at_hand(question, as_of):
+        table = FEATURES.load_reached(question, as_of, ["player_id"])
+    else:
+        table = reached(question, as_of, FEATURES.at(question, as_of))
+    return weights_at(question, as_of, table["player_id"])
 
 
 def with_enough_labels(cohorts: list[Cohort]) -> list[Cohort]:
@@ -68,11 +102,6 @@ def with_enough_labels(cohorts: list[Cohort]) -> list[Cohort]:
     weights = np.concatenate([cohort.row_weights for cohort in cohorts])
     labels = np.concatenate([cohort.labels for cohort in cohorts])
     clean = HoldoutWeights(weights).unless_too_few(labels, _FEW_TO_LEARN_FROM)
-    if clean.warnings:
-        raise DataError(
-            "Every player had an offer, and nobody was held out, so no outcome without one is "
-            "known. Load earlier logs, or import the campaign again with --holdout-group."
-        )
     if not clean.rescaled:
         return cohorts
     parts = np.split(clean.weights, np.cumsum([len(x.ids) for x in cohorts])[:-1])

@@ -7,6 +7,7 @@ import pytest
 from gamepay_cli.campaigns.friends import Draw, circle_correlation, spillover
 from gamepay_cli.campaigns.holdout_weights import HoldoutWeights, censored_weights, holdout_weights
 from gamepay_cli.campaigns.statistics import Trial
+from gamepay_cli.errors import DataError
 from gamepay_cli.models.calibration import Calibration
 
 SIZE = 4000
@@ -78,7 +79,8 @@ def test_the_holdout_stands_in_for_the_offered():
 def test_with_no_holdout_the_offered_are_left_out_unless_nobody_would_be_left():
     assert cleaned(0).weights.tolist() == [0] * 100 + [1] * 100
     assert cleaned(0, 106).offered == 100
-    assert "with the offer" in cleaned(0, 100).warnings[0]
+    with pytest.raises(DataError, match="--holdout-group"):
+        cleaned(0, 100)
 
 
 def test_where_few_outcomes_are_left_the_offered_count_at_the_holdouts_rate():

@@ -184,3 +184,35 @@ def test_with_no_holdout_of_its_own_a_late_campaign_leaves_no_effect_in_the_labe
         before / free.height, rel=0.4
     )
     assert "is left out" in outcome.message
+
+
+def offer_to_nearly_all(game, start):
+    """A twentieth are missed, and nobody is held out. Half of the rest then pay."""
+    everyone = api.load_table("players").select("player_id").unique().sort("player_id")
+    offered = everyone.filter(pl.int_range(pl.len()) % 20 > 0)
+    offered.with_columns(group=pl.lit("sale")).write_csv("groups.csv")
+    offered[::2].with_columns(time=pl.lit("2025-03-29T12:00:00Z"), amount=1).write_csv("more.csv")
+    game("ingest", "more.csv", "--table", "payments")
+    api.campaign_import("sale", "groups.csv", as_of=start)
+
+
+@pytest.mark.parametrize("model", ["logistic", "auto"])
+def test_after_an_offer_to_nearly_all_the_model_and_its_backtest_are_of_earlier_days(game, model):
+    usual = api.load_scores()["probability"].mean()
+    offer_to_nearly_all(game, EARLIER)
+    run = ("run", "--window", 8, "--horizon", 6, "--model", model, "--json")
+    outcome = game(*run)
+    assert "is left out" in outcome.message
+    assert api.load_scores()["probability"].mean() == pytest.approx(usual, rel=0.3)
+    assert not game(*run).json["built"]
+    assert game("status", "--json").json["fresh"]
+    assert select("a", overlap=True)["backtest"]["as_of"] == "2025-03-19"
+    judged, earlier = outcome.json["evaluation"], api.evaluate(as_of="2025-03-19")
+    assert (judged["as_of"], judged["offered"]) == ("2025-03-19", 0)
+    assert (judged["auc"], judged["positives"]) == (earlier["auc"], earlier["positives"])
+
+
+def test_with_no_days_before_an_offer_to_nearly_all_there_is_no_backtest(game):
+    offer_to_nearly_all(game, "2025-03-22")
+    assert "--holdout-group" in game("run", "--window", 8, "--horizon", 6, code=3).message
+    assert "no fresh backtest" in game("campaign", "select", "a", "--top", 5, code=4).message

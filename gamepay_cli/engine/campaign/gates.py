@@ -154,8 +154,8 @@ def find_backtest(question: Question, as_of: date) -> Backtest:
     single = EVALUATION.usable(question, day)
     if not single or (shipped and shipped.other_settings):
         return found
-    judged = single.summary.backtest.performance
+    judged, day = single.summary.backtest.performance, single.summary.as_of
     if judged.verdict.verdict == "too_few" and (rolling := ROLLING.usable(question, day)):
         judged = rolling.summary.pooled
     ranking = RankingBacktest(judged.measure, judged.auc, dict(judged.compared), judged.verdict)
-    return replace(found, ranking=ranking)
+    return replace(found, as_of=day, ranking=ranking)
