@@ -12,10 +12,11 @@ from scipy import sparse
 
 from gamepay_cli.graph.build import between, from_edges, from_groups, group_counts
 from gamepay_cli.graph.csr import Array, Graph
-from gamepay_cli.graph.numbering import Numbering, in_order, number_ids, positions
+from gamepay_cli.graph.numbering import Numbering, number_ids, positions
 from gamepay_cli.periods import midnight
 from gamepay_cli.schemas import TAKES_PART
 
+_MATCH = "server_id", "match_id"
 Rows = NDArray[np.int32]
 Ties = tuple[Rows, Rows, Array]
 """Each tie both ways round: two players' rows, or -1 for one who is not there, and a closeness."""
@@ -65,12 +66,13 @@ class Memberships:
 
 def match_memberships(pieces: Iterable[pl.DataFrame]) -> Memberships:
     """From the rows of `matches`, in one piece or more."""
-    players, matches = Numbering(), Numbering()
+    players, matches, nodes, groups = Numbering(), Numbering(), [], []
     for piece in pieces:
-        played = piece.filter(TAKES_PART)
-        players.add(played.select("player_id"))
-        matches.add(played["server_id", "match_id"])
-    return Memberships(*in_order(*players.finish()), matches.finish()[1])
+        played = piece.lazy().filter(TAKES_PART).select("player_id", *_MATCH).collect()
+        nodes.append(players.add(played["player_id"]))
+        groups.append(matches.add(played.select(_MATCH)))
+    ids, places = players.in_order()
+    return Memberships(ids, places.take(np.concatenate(nodes)), np.concatenate(groups))
 
 
 def guild_memberships(guilds: pl.DataFrame, as_of: date) -> Memberships:

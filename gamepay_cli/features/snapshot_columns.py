@@ -14,7 +14,7 @@ import polars as pl
 
 from gamepay_cli.features.attributes import attribute_names, attributes_at, typed
 from gamepay_cli.graph.csr import Array
-from gamepay_cli.graph.numbering import number_keys, positions
+from gamepay_cli.graph.numbering import Numbering, positions
 from gamepay_cli.periods import midnight
 from gamepay_cli.schemas import IS_PURCHASE
 
@@ -67,27 +67,33 @@ def screen(
     names = [name for name in attribute_names(players) if name not in fixed]
     if not (names and is_late.any()):
         return Screening(players, {}, {})
-    ids = number_keys(players.select("player_id"))[1]
+    numbering, behavior = Numbering(), _Behavior.of(active, payments)
+    ids, sampled = numbering.add(players.select("player_id")), numbering.find(behavior.ids)
+    absence = behavior.association(pl.Series(sampled >= 0))
+
+    def owners(codes: Array) -> Array:
+        """A mark for each player among the codes. The last one is for -1."""
+        marks = np.zeros(numbering.count + 1, np.bool_)
+        marks[codes] = True
+        return marks
+
+    texts = attributes_at(players.filter(owners(sampled)[ids]), behavior.ids, names)
+    has_time = players["time"].is_not_null().to_numpy()
     left_out, hindsight = dict[str, str](), dict[str, float]()
-    behavior = _Behavior.of(active, payments)
-    absence = behavior.association(behavior.ids.is_in(players["player_id"].implode()))
     for name in names:
         is_stated = players[name].is_not_null().to_numpy()
-        is_dated = is_stated & players["time"].is_not_null().to_numpy()
-        is_trusted = is_stated & ~is_late
+        is_dated, is_trusted = is_stated & has_time, is_stated & ~is_late
         if not _is_one_per_player(ids[is_dated], players["time"].filter(is_dated)):
             is_trusted |= is_dated
-        has_trusted = (np.bincount(ids, is_trusted) > 0)[ids]
-        is_wanted = is_stated & ~has_trusted
+        is_wanted = is_stated & ~owners(ids[is_trusted])[ids]
         sign, limit = None, 0.0
         if is_wanted.any():
-            values = typed(attributes_at(players, behavior.ids, [name]).to_series(), as_of)
-            sign, limit = _sign_of_change(values, behavior, absence)
-        if 2 * len(np.unique(ids[is_wanted])) > len(np.unique(ids[is_stated])):
+            sign, limit = _sign_of_change(typed(texts[name], as_of), behavior, absence)
+        if 2 * owners(ids[is_wanted]).sum() > owners(ids[is_stated]).sum():
             is_trusted &= not sign
             left_out |= {name: sign} if sign else {}
             hindsight |= {} if sign else {name: limit}
-        if not (is_kept := is_trusted if sign else is_trusted | is_wanted)[is_stated].all():
+        if (is_stated & ~(is_kept := is_trusted if sign else is_trusted | is_wanted)).any():
             players = players.with_columns(pl.when(pl.Series(is_kept)).then(name))
     return Screening(players, left_out, hindsight)
 
@@ -97,10 +103,18 @@ def association(values: pl.Series, outcome: Array, strata: Array) -> float:
 
     It is 0 where the column's groups have one mean, and 1 where they tell the outcome exactly.
     """
-    rest = outcome - (np.bincount(strata, outcome) / np.bincount(strata).clip(1))[strata]
+    return _correlation_ratio(groups_of(values), _within(outcome, strata))
+
+
+def _within(outcome: Array, strata: Array) -> Array:
+    """How far each outcome lies above its stratum's mean."""
+    means = np.bincount(strata, outcome) / np.bincount(strata).clip(1)
+    return np.asarray(outcome - means[strata])
+
+
+def _correlation_ratio(groups: Array, rest: Array) -> float:
     if (total := float((rest**2).sum())) < 1e-9:
         return 0.0
-    groups = groups_of(values)
     sizes = np.bincount(groups)
     explained = (np.bincount(groups, rest) ** 2 / sizes.clip(1)).sum() / total
     freedom = np.count_nonzero(sizes) - 1
@@ -127,17 +141,16 @@ class _Behavior:
 
     ids: pl.Series
     measures: dict[str, Array]
-    tenures: Array
-    """Groups of players who are about as old, since a campaign or a version goes with that."""
+    """Each is set against players who are about as old, since a campaign goes with that."""
 
     @classmethod
     def of(cls, active: pl.DataFrame, payments: pl.DataFrame) -> "_Behavior":
+        sample = active.gather_every(1 + active.height // _SAMPLE)
         bought = (
-            payments.filter(IS_PURCHASE)
+            payments.filter(IS_PURCHASE, positions(payments["player_id"], sample["player_id"]) >= 0)
             .group_by("player_id")
             .agg(purchases=pl.len(), first=pl.col("time").min(), last=pl.col("time").max())
         )
-        sample = active.gather_every(1 + active.height // _SAMPLE)
         sample = sample.join(bought, "player_id", "left", maintain_order="left")
         signs = {
             "recency": "it goes with when a player last played",
@@ -147,19 +160,22 @@ class _Behavior:
             "last": "it tells who has paid lately",
         }
         ranks = {x: sample[name].rank().fill_null(0).to_numpy() for name, x in signs.items()}
-        tenures = sample["tenure"] if sample["tenure"].count() else sample["first"]
-        return cls(sample["player_id"], ranks, groups_of(tenures))
+        tenures = groups_of(sample["tenure"] if sample["tenure"].count() else sample["first"])
+        return cls(sample["player_id"], {x: _within(ranks[x], tenures) for x in ranks})
 
     def association(self, values: pl.Series) -> tuple[float, str]:
         """The largest, and what it says of the column."""
-        return max((association(values, x, self.tenures), say) for say, x in self.measures.items())
+        groups = groups_of(values)
+        return max((_correlation_ratio(groups, x), say) for say, x in self.measures.items())
 
 
 def _is_one_per_player(ids: Array, times: pl.Series) -> bool:
     """Not if players have a history of dated values, nor if one day of export dates them all."""
-    players, days = len(np.unique(ids)), times.dt.date()
-    changes = pl.DataFrame({"id": ids, "time": times}).n_unique() - players if len(ids) else 0
-    return bool(changes <= _HISTORY_SHARE * players and days.min() != days.max())
+    rows = np.bincount(ids)
+    repeated = pl.DataFrame({"id": ids, "time": times}).filter((rows > 1)[ids])
+    changes = repeated.n_unique() - np.count_nonzero(rows > 1)
+    days = pl.Series([times.min(), times.max()], dtype=times.dtype).dt.date()
+    return bool(changes <= _HISTORY_SHARE * np.count_nonzero(rows) and days[0] != days[1])
 
 
 def _sign_of_change(

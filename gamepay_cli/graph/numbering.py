@@ -1,43 +1,117 @@
-"""Turns text ids into dense integers, and groups integers by such a key with a counting sort.
+"""Turns text ids into dense integers, and groups integers by such a key with a counting sort."""
 
-Rows are numbered by their hashes in a prefetched table. Each row is then compared with the first
-row of its number, so a collision costs a slower join and never a wrong answer.
-"""
+from typing import Any
 
+import numba
 import numpy as np
 import polars as pl
+from llvmlite import ir
 from numpy.typing import NDArray
 
-from gamepay_cli.compiled.jit import in_parallel, kernel, prefetch
-from gamepay_cli.graph.csr import Array, frozen, offsets_of
+from gamepay_cli.compiled.jit import inlined, instruction, kernel, prefetch
+from gamepay_cli.graph.csr import Array, frozen
 
 Codes = NDArray[np.int32]
-_AHEAD = 24
-_ROWS_PER_CALL = 1 << 18
-"""Enough to outweigh the cost of calling polars, and few enough to copy."""
+_AHEAD, _BATCH = np.uint64(24), 128
+_ROWS_PER_CALL = 1 << 16
+"""Enough to outweigh the cost of calling polars, and few enough to stay in the cache."""
 _WORTH_KEYS = 1000
 _LEADING_BYTES = np.array([2**64 - 256 ** (8 - count) for count in range(9)], np.uint64)
 _BUCKETS_AHEAD = 16
+_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_INLINE = 12
+"""Arrow's view of a text is its length and first 4 bytes, then 8 more or else where it all lies."""
+_NULL = 1 << 32, 0
+"""A view that no text has."""
+
+
+class Numbering:
+    """A hash table that numbers distinct rows in order of first appearance. Null is a value too.
+
+    A slot holds the high half of a row's hash, and the place of its record. That is the row's code
+    plus one, and then its text, which is compared, so a collision never gives a wrong answer.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._slots, self._records = np.zeros(2, np.uint64), np.zeros(1, np.uint64)
+        self._used = 1
+        self._distinct: list[pl.DataFrame] = []
+
+    @classmethod
+    def of(cls, ids: pl.Series) -> "Numbering":
+        """The numbering in which each of some distinct ids has its position."""
+        numbering = cls()
+        numbering._make_room(len(ids), 3 * len(ids))
+        numbering._codes(ids.to_frame(), adds=True)
+        if numbering.count < len(ids):
+            raise ValueError("The ids to look among are not distinct.")
+        return numbering
+
+    def add(self, rows: pl.Series | pl.DataFrame) -> Codes:
+        """Each row's code. Rows that are new get the next ones."""
+        frame = rows.to_frame("id") if isinstance(rows, pl.Series) else rows
+        codes, new_rows = self._codes(frame, adds=True)
+        if isinstance(rows, pl.Series):
+            self._distinct.append(frame[new_rows])
+        return codes
+
+    def find(self, ids: pl.Series) -> Codes:
+        """Each id's code, or -1."""
+        return self._codes(ids.to_frame(), adds=False)[0]
+
+    def in_order(self) -> tuple[pl.Series, Codes]:
+        """The ids that were added, sorted, and each code's position among them."""
+        ids = pl.concat(self._distinct, rechunk=True).to_series()
+        order = _sorting(ids)
+        places = np.empty(len(order), np.int32)
+        places[order] = np.arange(len(order), dtype=np.int32)
+        return ids.gather(order), places
+
+    def _codes(self, frame: pl.DataFrame, adds: bool) -> tuple[Codes, Array]:
+        """The rows' codes, and the rows that were new."""
+        codes, new_rows = np.empty(frame.height, np.int32), np.empty(frame.height, np.uint32)
+        known, columns = self.count, [column.cast(pl.String) for column in frame]
+        for start in range(0, frame.height, _ROWS_PER_CALL):
+            spelled = _spelled([column.slice(start, _ROWS_PER_CALL) for column in columns])
+            words, _, hashes = spelled
+            if adds:
+                self._make_room(len(hashes), len(hashes) + len(words))
+            table, new = (self._slots, self._records), new_rows[self.count - known :]
+            found = codes[start:], new[: len(hashes) * adds]
+            added, self._used = _look_up(spelled, table, self.count, self._used, *found)
+            new[:added] += start
+            self.count += added
+        return codes, new_rows[: self.count - known]
+
+    def _make_room(self, rows: int, words: int) -> None:
+        if len(self._slots) <= (needed := 3 * (self.count + rows) // 2):
+            old, self._slots = self._slots, np.zeros(1 << needed.bit_length(), np.uint64)
+            _move_slots(old, self._slots)
+        if len(self._records) < (needed := self._used + words):
+            old, self._records = self._records, np.empty(2 * needed, np.uint64)
+            self._records[: self._used] = old[: self._used]
 
 
 def number_ids(ids: pl.Series) -> tuple[pl.Series, Codes]:
     """The distinct ids in order, and each row's position among them."""
-    distinct, codes = in_order(*_number(ids.to_frame("id")))
-    return distinct.alias(ids.name), codes
+    numbering = Numbering()
+    codes = numbering.add(ids)
+    distinct, places = numbering.in_order()
+    return distinct.alias(ids.name), places.take(codes)
 
 
-def in_order(distinct: pl.DataFrame, codes: Codes) -> tuple[pl.Series, Codes]:
-    """Sort a column of distinct ids, and change the codes to match, in place."""
-    ids = distinct.to_series()
-    order = _sorting(ids)
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order), dtype=np.int32)
+def positions(ids: pl.Series, among: pl.Series) -> Codes:
+    """Each id's position in `among`, which holds no id twice, or -1."""
+    return Numbering.of(among).find(ids)
 
-    def renumber(start: int, stop: int) -> None:
-        codes[start:stop] = places.take(codes[start:stop])
 
-    in_parallel(renumber, len(codes), _calls(len(codes)))
-    return ids.gather(order), codes
+def number_keys(frame: pl.DataFrame) -> tuple[int, Codes]:
+    """The count of distinct rows, null being a value like any other, and a code for each row."""
+    numbering = Numbering()
+    codes = numbering.add(frame)
+    return numbering.count, codes
 
 
 def _sorting(ids: pl.Series) -> Array:
@@ -58,111 +132,116 @@ def _sorting(ids: pl.Series) -> Array:
     return order
 
 
-class Numbering:
-    """Numbers rows that come in pieces, keeping only each piece's distinct rows and its codes."""
-
-    def __init__(self) -> None:
-        self._pieces: list[tuple[pl.DataFrame, Codes]] = []
-
-    def add(self, piece: pl.DataFrame) -> None:
-        self._pieces.append(_number(piece))
-
-    def finish(self) -> tuple[pl.DataFrame, Codes]:
-        """The distinct rows in order of first appearance, and each row's position among them."""
-        pieces, self._pieces = self._pieces, []
-        distinct, merged = _number(pl.concat([ids for ids, _ in pieces]))
-        starts = offsets_of(np.array([ids.height for ids, _ in pieces]))
-        for start, (_, codes) in zip(starts, pieces, strict=False):
-            codes[:] = merged[start:].take(codes)
-        return distinct, np.concatenate([codes for _, codes in pieces])
-
-
-def positions(ids: pl.Series, among: pl.Series) -> Codes:
-    """Each id's position in `among`, which holds no id twice, or -1."""
-    both = pl.concat([among.cast(pl.String).alias("id"), ids.cast(pl.String).alias("id")])
-    codes = _number(both.to_frame())[1]
-    if len(among) and codes[len(among) - 1] != len(among) - 1:
-        raise ValueError("The ids to look among are not distinct.")
-    found = codes[len(among) :]
-    found[found >= len(among)] = -1
-    return found
+def _spelled(columns: list[pl.Series]) -> tuple[Array, Array, Array]:
+    """Rows of text as words of 8 bytes, where each row's words start, and each row's hash."""
+    texts = [column.to_arrow(compat_level=pl.CompatLevel.newest()) for column in columns]
+    size, buffers = len(columns[0]), [text.buffers() for text in texts]
+    views = np.empty((len(texts), size, 2), np.uint64)
+    addresses, room = np.zeros((len(texts), max(map(len, buffers))), np.uint64), views.size
+    for n, (_, stored, *long_texts) in enumerate(buffers):
+        views[n] = np.ndarray((size, 2), np.uint64, stored, 16 * texts[n].offset)
+        if texts[n].null_count:
+            views[n, columns[n].is_null().to_numpy()] = _NULL
+        if long_texts:
+            addresses[n, : len(long_texts)] = [x.address if x else 0 for x in long_texts]
+            room += int((views[n, :, 0] & _LOW).sum()) // 8
+    words, starts, hashes = (np.empty(x, np.uint64) for x in (room, size + 1, size))
+    _spell(views, addresses, words, starts, hashes)
+    return words[: starts[-1]], starts, hashes
 
 
-def number_keys(frame: pl.DataFrame) -> tuple[int, Codes]:
-    """The count of distinct rows, null being a value like any other, and a code for each row."""
-    distinct, codes = _number(frame)
-    return distinct.height, codes
+@instruction
+def _word_at(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
 
-
-def _number(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
-    """The distinct rows in order of first appearance, and each row's position among them."""
-    if frame.is_empty():
-        return frame, np.empty(0, np.int32)
-    return _number_by_hash(frame) or _number_by_join(frame)
-
-
-def _hashes(frame: pl.DataFrame) -> pl.Series:
-    hashes = np.empty(frame.height, np.uint64)
-
-    def fill(start: int, stop: int) -> None:
-        hashes[start:stop] = frame[start:stop].hash_rows().to_numpy()
-
-    in_parallel(fill, frame.height, _calls(frame.height))
-    return pl.Series(hashes)
-
-
-def _number_by_hash(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes] | None:
-    hashes = _hashes(frame)
-    room = int(1.25 * hashes.to_frame().select(pl.all().approx_n_unique()).item()) + 16
-    slots = np.zeros(1 << (room * 3 // 2).bit_length(), np.uint64)
-    codes, first_rows = np.empty(frame.height, np.int32), np.empty(room, np.uint32)
-    count = _fill_table(frozen(hashes.to_numpy(), np.uint64), slots, codes, first_rows)
-    del hashes, slots
-    if count < 0:
-        return None
-    distinct = frame[first_rows[:count]].rechunk()
-
-    def is_exact(start: int, stop: int) -> bool:
-        return distinct[codes[start:stop].view(np.uint32)].equals(frame[start:stop])
-
-    checks = in_parallel(is_exact, frame.height, _calls(frame.height))
-    return (distinct, codes) if all(checks) else None
-
-
-def _calls(rows: int) -> int:
-    return 1 + rows // _ROWS_PER_CALL
-
-
-def _number_by_join(frame: pl.DataFrame) -> tuple[pl.DataFrame, Codes]:
-    distinct = frame.unique(maintain_order=True)
-    code = "_".join(frame.columns) + "_code"
-    numbered = frame.join(
-        distinct.with_row_index(code), frame.columns, nulls_equal=True, maintain_order="left"
-    )
-    return distinct, numbered[code].to_numpy().astype(np.int32)
+    return numba.uint64(numba.uint64), emit
 
 
 @kernel
-def _fill_table(hashes: Array, slots: Array, codes: Array, first_rows: Array) -> int:
-    """Number hashes by linear probing. Returns their count, or -1 if `first_rows` is too short.
-
-    A hash's low bits choose its slot, which holds its high half and its code plus one.
-    """
-    mask, low = np.uint64(len(slots) - 1), np.uint64(0xFFFFFFFF)
-    count = 0
+def _spell(views: Array, addresses: Array, words: Array, starts: Array, hashes: Array) -> None:
+    """A long text's last word overlaps the one before it, so nothing past its end is read."""
+    end, one, eight = np.uint64(0), np.uint64(1), np.uint64(8)
     for row in range(len(hashes)):
-        prefetch(slots, hashes[min(row + _AHEAD, len(hashes) - 1)] & mask)
-        slot, tag = hashes[row] & mask, hashes[row] & ~low
-        while slots[slot] and slots[slot] & ~low != tag:
-            slot = (slot + np.uint64(1)) & mask
-        if not slots[slot]:
-            if count == len(first_rows):
-                return -1
-            first_rows[count] = row
-            count += 1
-            slots[slot] = tag | np.uint64(count)
-        codes[row] = np.int64(slots[slot] & low) - 1
-    return count
+        starts[row] = end
+        for column in range(len(views)):
+            head, rest = views[column, row, 0], views[column, row, 1]
+            words[end] = head
+            end += one
+            if head & _LOW > _INLINE:
+                text = addresses[column, rest & _LOW] + (rest >> _HALF)
+                last = text + (head & _LOW) - eight
+                for address in range(text + np.uint64(4), last, eight):
+                    words[end] = _word_at(address)
+                    end += one
+                rest = _word_at(last)
+            words[end] = rest
+            end += one
+        mixed = np.uint64(0)
+        for word in range(starts[row], end):
+            mixed = (mixed ^ words[word]) * _MIXER
+            mixed ^= mixed >> _HALF
+        hashes[row] = (mixed * _MIXER) & ~_LOW
+    starts[-1] = end
+
+
+@inlined
+def _home(hashed: np.uint64, mask: np.uint64) -> np.uint64:
+    return (hashed >> _HALF) * (mask + np.uint64(1)) >> _HALF
+
+
+@kernel
+def _look_up(
+    spelled: tuple[Array, Array, Array],
+    table: tuple[Array, Array],
+    count: int,
+    used: int,
+    codes: Array,
+    new_rows: Array,
+) -> tuple[int, int]:
+    """Linear probing. Rows are added if `new_rows` has room. Returns how many, and `used`.
+
+    A row's slot is fetched, and then its record, well before they are compared.
+    """
+    (words, starts, hashes), (slots, records) = spelled, table
+    one, mask, size, added = np.uint64(1), np.uint64(len(slots) - 1), len(hashes), 0
+    for first in range(0, size, _BATCH):
+        batch = range(np.uint64(first), np.uint64(min(first + _BATCH, size)))
+        for row in batch:
+            prefetch(slots, _home(hashes[min(row + _AHEAD, np.uint64(size - 1))], mask))
+            slot = _home(hashes[row], mask)
+            while (slots[slot] != 0) & (slots[slot] & ~_LOW != hashes[row]):
+                slot = (slot + one) & mask
+            prefetch(records, slots[slot] & _LOW)
+            prefetch(records, (slots[slot] & _LOW) + starts[row + one] - starts[row])
+            codes[row] = slot
+        for row in batch:
+            slot, stop = np.uint64(codes[row]), starts[row + one]
+            while slots[slot]:
+                word, place = starts[row], (slots[slot] & _LOW) + one
+                while word < stop and words[word] == records[place]:
+                    word, place = word + one, place + one
+                if word == stop:
+                    break
+                slot = (slot + one) & mask
+            if not slots[slot] and len(new_rows):
+                slots[slot], records[used] = hashes[row] | np.uint64(used), count + added + 1
+                new_rows[added], added, used = row, added + 1, used + 1
+                for word in range(starts[row], stop):
+                    records[used], used = words[word], used + 1
+            codes[row] = np.int64(records[slots[slot] & _LOW]) - 1
+    return added, used
+
+
+@kernel
+def _move_slots(old: Array, slots: Array) -> None:
+    mask = np.uint64(len(slots) - 1)
+    for entry in old:
+        if entry:
+            slot = _home(entry, mask)
+            while slots[slot]:
+                slot = (slot + np.uint64(1)) & mask
+            slots[slot] = entry
 
 
 def buckets(keys: Array, values: Array, count: int) -> tuple[NDArray[np.uint64], Array]:

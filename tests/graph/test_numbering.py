@@ -49,18 +49,21 @@ def test_keys_share_a_code_only_when_equal(rows):
 
 
 def test_colliding_hashes_change_nothing(monkeypatch):
-    monkeypatch.setattr(
-        numbering, "_hashes", lambda frame: pl.zeros(len(frame), pl.UInt64, eager=True)
-    )
-    distinct, codes = number_ids(pl.Series(["b", "a", "b", "c"]))
-    assert (distinct.to_list(), codes.tolist()) == (["a", "b", "c"], [1, 0, 1, 2])
-    assert positions(pl.Series(["a", "x", "c"]), pl.Series(["c", "a"])).tolist() == [1, -1, 0]
+    spelled = numbering._spelled
+
+    def colliding(columns):
+        words, starts, hashes = spelled(columns)
+        return words, starts, np.zeros_like(hashes)
+
+    monkeypatch.setattr(numbering, "_spelled", colliding)
+    ids = ["x" * n + end + "x" * (30 - n) for n in range(31) for end in "ab"] + ["x" * 13, "x" * 14]
+    assert positions(pl.Series([*ids, "x"]), pl.Series(ids)).tolist() == [*range(len(ids)), -1]
     assert number_keys(pl.DataFrame({"a": [None, "", None], "b": ["x"] * 3}))[0] == 2
 
 
-def test_many_ids_need_no_join(monkeypatch):
-    monkeypatch.delattr(numbering, "_number_by_join")
-    ids = pl.Series(np.random.default_rng(0).integers(0, 60_000, 150_000)).cast(pl.String)
+@pytest.mark.parametrize("prefix", ["", "7656119", "6f1c2a9e-0b7d-4c55-9d3a-"])
+def test_the_table_grows_with_many_ids(prefix):
+    ids = prefix + pl.Series(np.random.default_rng(0).integers(0, 10**6, 250_000)).cast(pl.String)
     distinct, codes = number_ids(ids)
     assert distinct.equals(ids.unique().sort())
     assert distinct.gather(codes).equals(ids)
