@@ -16,7 +16,7 @@ from gamepay_cli.commands.wording import (
 from gamepay_cli.flags import Given, option
 from gamepay_cli.plurals import counted, several
 from gamepay_cli.results import Json
-from gamepay_cli.settings import flags_of
+from gamepay_cli.settings import FIRST_PURCHASE, flags_of
 
 if TYPE_CHECKING:
     from gamepay_cli.tasks.targets import Target
@@ -106,6 +106,8 @@ def render_backtest(result: Json, shipped: Json | None, in_full: bool) -> None:
     seen = result["coverage"] or {"all_positives": 0}
     if seen["all_positives"] and (in_full or (seen["share"] < 0.8 and not result["newcomers"])):
         say(_coverage(seen, target))
+        if result["target"] == FIRST_PURCHASE and seen["share"] < 0.5 and not result["newcomers"]:
+            say("To reach those who pay in their first days, try --newcomers 3 --horizon 7.")
 
 
 def _measures(method: Json, target: "Target", in_full: bool) -> dict[str, str]:

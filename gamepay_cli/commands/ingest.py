@@ -1,7 +1,7 @@
 """`ingest`, and the flags for loading that it shares with `run`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,14 +75,19 @@ class Ingest(Loading):
         say()
         if result["dry_run"]:
             say("Nothing was stored. Next: the same command without --dry-run")
-        elif not {"events", "matches"} & result["tables"].keys():
-            say("Next: gamepay ingest FILE --table events (or matches)")
-        elif "payments" in result["tables"]:
-            say("Next: gamepay run")
-        elif "matches" in result["tables"]:
-            say("Next: gamepay ingest FILE --table payments, or gamepay mobility")
         else:
-            say("Next: gamepay ingest FILE --table payments")
+            say(f"Next: {_next_step(result['tables'].keys())}")
+
+
+def _next_step(tables: Set[str]) -> str:
+    """What first purchases still need, and what these tables can answer without it."""
+    if not tables & {"events", "matches"}:
+        other = ", or gamepay run --target purchase" * ("payments" in tables)
+        return f"gamepay ingest FILE --table events{other}"
+    if "payments" in tables:
+        return "gamepay run"
+    others = "gamepay run --target churn" + ", or gamepay mobility" * ("matches" in tables)
+    return f"gamepay ingest FILE --table payments, or {others}"
 
 
 def render_load(result: Json) -> None:

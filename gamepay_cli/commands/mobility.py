@@ -85,15 +85,18 @@ class Mobility(Command):
         return {**jsonable(made), "graphml": written}
 
     def render(self, result: Json) -> None:
+        skipped: dict[str, list[str]] = {}
         for task, text in _PARTS.items():
             if not (part := result.get(task)):
                 continue
             if part["skipped"]:
-                say(f"{text.title}: skipped, because {part['skipped']}.")
+                skipped.setdefault(part["skipped"], []).append(text.title)
                 continue
             text.finding(part)
             if task in self.task or task == "failover":
                 text.details(part)
+        for reason, titles in skipped.items():
+            say(f"{', '.join(titles)}: skipped, because {reason}.")
         say()
         if written := result.get("graphml"):
             say(

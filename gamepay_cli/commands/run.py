@@ -20,6 +20,7 @@ from gamepay_cli.commands.wording import (
 )
 from gamepay_cli.databases.address import DatabaseAddress
 from gamepay_cli.databases.destination import Destination
+from gamepay_cli.errors import DataError
 from gamepay_cli.flags import Given, option
 from gamepay_cli.named_flags import naming, refuse_unused
 from gamepay_cli.plurals import counted, several
@@ -29,9 +30,9 @@ from gamepay_cli.settings import as_flags, flags_of
 _MEASURES = {"qini": "Qini", "gini": "Gini", "auc": "AUC"}
 _VERDICTS = {
     "beats_rules": "beaten",
-    "unclear": "not clearly beaten",
+    "unclear": "unclear",
     "loses_to_rules": "are better",
-    "too_few": "too few to judge",
+    "too_few": "too few",
 }
 
 
@@ -84,6 +85,11 @@ class Run(Loading):
         for output in self.outputs:
             output.check()
         with self.open() as job:
+            if not (self.sources or job.workspace.tables.all_parts):
+                raise DataError(
+                    f"{job.workspace.storage.address} holds nothing yet. Name your exports, as in "
+                    "`gamepay run exports/`, or another workspace with -w."
+                )
             result = run.run(job, self.sources, self.retrain_days, self.target)
         return {**jsonable(result), "outputs": [output.write() for output in self.outputs]}
 

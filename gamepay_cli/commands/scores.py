@@ -119,6 +119,9 @@ class Scores(Command):
         if self.destination.output:
             say(f"Wrote {counted(result['rows'], 'player')} to {written_to(result)}.")
             return
+        if self.where and self.top != 0 and not result["scores"]:
+            say("No scored player is known to meet --where.")
+            return
         if "targets" in result:
             _render_several(result)
             return
@@ -137,7 +140,8 @@ class Scores(Command):
         }
         rows = ([spoken(row[key]) for key, (_, spoken) in shown.items()] for row in players)
         headers = [header for header, _ in shown.values()]
-        table(headers, rows, left=[n for n, x in enumerate(headers) if x in ("Player", "Reasons")])
+        left = [n for n, x in enumerate(headers) if x in ("Player", "Reasons")]
+        table(headers, rows, left, ids=1)
 
 
 def _render_several(result: Json) -> None:
@@ -159,7 +163,7 @@ def _render_several(result: Json) -> None:
         ]
         for row in players
     )
-    table(["Player", *names[1:]], rows, left=(0, *range(1 + len(spoken), len(names))))
+    table(["Player", *names[1:]], rows, left=(0, *range(1 + len(spoken), len(names))), ids=0)
 
 
 def _columns(label: "Label") -> dict[str, tuple[str, Callable[[Any], Any]]]:

@@ -42,19 +42,27 @@ def tell(text: str) -> None:
 
 
 def table(
-    headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)
+    headers: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    left: Sequence[int] = (0,),
+    ids: int | None = None,
 ) -> None:
-    """Print rows under headers, with the columns numbered in `left` aligned left."""
+    """Print rows under headers, with the columns numbered in `left` aligned left.
+
+    The column numbered `ids` is not folded while it fits half the width, so that it can be copied.
+    """
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    cells = [[Text(printable(cell(value))) for value in row] for row in rows]
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for position, header in enumerate(headers):
         justify: Any = "left" if position in left else "right"
-        grid.add_column(Text(printable(header)), justify=justify, overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(printable(cell(value))) for value in row))
+        no_wrap = position == ids and all(row[position].cell_len <= WIDTH // 2 for row in cells)
+        grid.add_column(Text(printable(header)), justify=justify, overflow="fold", no_wrap=no_wrap)
+    for row in cells:
+        grid.add_row(*row)
     # Given the real stream, rich would flush it, and exit 1 if the reader has left.
     drawn = io.StringIO()
     Console(file=drawn, width=WIDTH, force_terminal=_is_live(sys.stdout)).print(grid)
