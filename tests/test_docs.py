@@ -10,6 +10,8 @@ import pytest
 
 import demo
 from gamepay_cli import api
+from gamepay_cli.commands.command import COMMANDS, converted
+from gamepay_cli.commands.config import read_config
 from tests.commands import every_command, reference
 from tests.games import stored
 
@@ -49,7 +51,7 @@ def test_a_pages_commands_run_in_order(name, gamepay, sample_data, request, monk
 
 
 @pytest.mark.slow
-def test_the_python_page_runs_and_names_the_whole_api(sample_workspace, sample_data):
+def test_the_references_python_runs_and_names_the_whole_api(sample_workspace, sample_data):
     Path("sample_data").symlink_to(sample_data)
     sample_workspace.rename("study")
     names = {}
@@ -57,6 +59,30 @@ def test_the_python_page_runs_and_names_the_whole_api(sample_workspace, sample_d
     assert names["best"].equals(stored("scores", "2025-03-31", "study").head(100))
     assert ((names["scores"] > 0) == names["labels"]).all()
     assert not [name for name in api.__all__ if name not in PAGES["reference.md"].read_text()]
+
+
+def test_the_sources_of_the_input_page_load_a_studios_own_exports(gamepay):
+    Path("gamepay.toml").write_text(*blocks("input.md", "toml"))
+    Path("exports").mkdir()
+    exports = {
+        "sessions_03": "User ID,Session Start,Session Length (s)\nann,03/25/2025 6:30 PM,90",
+        "purchases": "Order ID,User ID,Purchase Date,Price,Status\n"
+        "1,ann,2025-03-25T18:00Z,$10,Completed\n2,ann,2025-03-25T19:00Z,€5,Failed",
+        "users": "User ID,Install Date,Media Source\nann,2025-03-20,Organic",
+    }
+    for name, text in exports.items():
+        Path(f"exports/{name}.csv").write_text(text + "\n", "utf-8-sig")
+    gamepay("ingest")
+    events, payments, players = map(api.load_table, ("events", "payments", "players"))
+    assert (f"{events['time'].item():%d %H:%M}", events["duration"].item()) == ("25 17:30", 90)
+    assert payments["amount"].to_list() == [pytest.approx(9.3)]
+    assert (players["time"].item().day, players["media source"].item()) == (20, "Organic")
+
+
+def test_the_references_settings_are_understood(gamepay):
+    Path("gamepay.toml").write_text(*blocks("reference.md", "toml"))
+    given = converted(COMMANDS["mobility"], read_config().defaults("mobility"))
+    assert (given["window"], given["merge"]) == (21, ("us-2=us-1",))
 
 
 def test_every_command_and_flag_is_documented():
