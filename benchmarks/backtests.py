@@ -19,6 +19,7 @@ from gamepay_cli.evaluation.uncertainty import Statistic, auc_statistic
 from gamepay_cli.features.groups import needs_graph
 from gamepay_cli.job import open_job
 from gamepay_cli.models.cohort import Cohort, rule_scores, without_rules
+from gamepay_cli.models.model import Model
 from gamepay_cli.models.training import fit_model
 from gamepay_cli.periods import shift
 from gamepay_cli.settings import Settings
@@ -48,9 +49,11 @@ class Backtest:
         own = self.only(lambda name: not needs_graph(name))
         return replace(own, settings=replace(self.settings, rounds=0))
 
+    def model(self) -> Model:
+        return fit_model(self.training, self.settings, upcoming=self.judged.features)[0]
+
     def auto(self) -> pl.DataFrame:
-        model, _ = fit_model(self.training, self.settings)
-        return model.score(self.judged.features, self.judged.graph)
+        return self.model().score(self.judged.features, self.judged.graph)
 
     def lightgbm(self) -> Numbers:
         """It gets every row, with no under-sampling."""

@@ -26,7 +26,6 @@ from gamepay_cli.errors import DataError
 from gamepay_cli.evaluation.amounts import top_share
 from gamepay_cli.job import open_job
 from gamepay_cli.models.cohort import Cohort, rule_scores, without_rules
-from gamepay_cli.models.training import fit_model
 from gamepay_cli.periods import shift
 from gamepay_cli.settings import Settings
 from gamepay_cli.tasks.task import earlier_cutoffs
@@ -123,7 +122,7 @@ def pooled_lightgbm(cohorts: list[Cohort], later: Cohort, horizon: int) -> Numbe
 def judged(workspace: str, settings: Settings, as_of: date) -> dict[str, float]:
     test = Backtest.of(Path(workspace), settings, as_of)
     now, last, horizon = test.judged, test.training[0], settings.horizon
-    model, _ = fit_model(test.training, settings)
+    model = test.model()
     scores = model.score(now.features, now.graph)
     weeks = every_week(workspace, settings, last, shift(as_of, -horizon))
     ours, peer = scores["score"].to_numpy(), pooled_lightgbm(weeks, now, horizon)

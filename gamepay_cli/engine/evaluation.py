@@ -92,15 +92,15 @@ class EvaluationStage(LabeledStage[Evaluation]):
         if why:
             _ensure_scores(question.unforced(), as_of)
         with step(f"Backtest at {as_of}"):
-            players, clean = stored_players(question, as_of)
-            scores = SCORES.require(question, as_of).summary
+            scores, stored = SCORES.require(question, as_of).summary, _Scored.at(question, as_of)
+            players, clean = stored.players()
             measured, curves = backtest(players, scores.thresholds, question.target.words)
             earlier = _earlier_backtests(question, as_of, players)
             if earlier:
                 measured = _with_verdict_on(
                     [players, *earlier.values()], measured, question.target.words
                 )
-            lcfm = _papers_method(question, as_of, players)
+            lcfm = stored.papers_method(players)
         summary = Evaluation(
             target=question.target.name,
             as_of=as_of,
@@ -111,7 +111,7 @@ class EvaluationStage(LabeledStage[Evaluation]):
             rounds=scores.rounds,
             backtest=measured,
             offered=clean.offered,
-            coverage=_coverage(question, as_of),
+            coverage=_coverage(question, as_of, stored.ids),
             audiences=_audiences(question, as_of, players),
             warnings=list(dict.fromkeys([*why, *clean.warnings])),
             judged_at=[as_of, *earlier],
@@ -144,27 +144,65 @@ def judged_players(
     return without_offers(question, as_of, players)
 
 
+@dataclass(frozen=True)
+class _Scored:
+    """The players of a cut-off's stored scores, in order of id."""
+
+    question: Question
+    as_of: date
+    features: pl.DataFrame
+    """Only those that the rules read."""
+    scores: pl.DataFrame
+    graph: "Graph | None"
+
+    @classmethod
+    def at(cls, question: Question, as_of: date) -> "_Scored":
+        from gamepay_cli.graph.numbering import positions
+
+        require_labels(question.tables.span(), as_of, question.settings.horizon)
+        scores, rules = (
+            SCORES.require(question, as_of).stored.frame("scores"),
+            question.target.rules,
+        )
+        columns = ["player_id", *{x for rule in rules.values() for x in rule.meta.root_names()}]
+        features = FEATURES.load_for(question, as_of, scores["player_id"], columns)
+        ids = features["player_id"]
+        graph = GRAPH.load(question, as_of).among(ids) if question.task.uses_graph else None
+        return cls(question, as_of, features, scores[positions(ids, scores["player_id"])], graph)
+
+    @property
+    def ids(self) -> pl.Series:
+        return self.features["player_id"]
+
+    def players(self) -> tuple[pl.DataFrame, HoldoutWeights]:
+        circles = [circle_names(self.ids, self.graph)] if self.graph else []
+        return judged_players(self.question, self.as_of, self.features, self.scores.hstack(circles))
+
+    def papers_method(self, players: pl.DataFrame) -> PapersMethod | None:
+        from gamepay_cli.graph.numbering import positions
+        from gamepay_cli.models.table import FM_WITHOUT_GRAPH
+
+        question, as_of = self.question, self.as_of
+        model = read_model(MODEL.require(*MODEL.behind(question, as_of)))
+        if not (model.rivals and self.graph):
+            return None
+        features = as_model_sees(question, as_of, FEATURES.load_for(question, as_of, self.ids))
+        scores = model.rival_scores(question.target.with_rules(features), self.graph)
+        rows = positions(players["player_id"], self.ids)
+        return PapersMethod.of(players, scores["lcfm"][rows], scores[FM_WITHOUT_GRAPH][rows])
+
+
 def stored_players(question: Question, as_of: date) -> tuple[pl.DataFrame, HoldoutWeights]:
     """`judged_players` for the scores that are stored at a cut-off."""
-    from gamepay_cli.graph.numbering import positions
-
-    require_labels(question.tables.span(), as_of, question.settings.horizon)
-    scores = SCORES.require(question, as_of).stored.frame("scores")
-    columns = {name for rule in question.target.rules.values() for name in rule.meta.root_names()}
-    features = FEATURES.load_for(question, as_of, scores["player_id"], ["player_id", *columns])
-    by_id = scores[positions(features["player_id"], scores["player_id"])]
-    if question.task.uses_graph:
-        graph = GRAPH.load(question, as_of).among(features["player_id"])
-        by_id = by_id.with_columns(circle_names(features["player_id"], graph))
-    return judged_players(question, as_of, features, by_id)
+    return _Scored.at(question, as_of).players()
 
 
 def circle_names(ids: pl.Series, graph: "Graph") -> pl.Series:
-    """Each player's circle, by the id of its first member."""
+    """Each player's circle, by a hash of its first member's id."""
     from gamepay_cli.graph.circles import circles
 
     _, firsts, numbers = np.unique(circles(graph), return_index=True, return_inverse=True)
-    return ids.gather(firsts[numbers]).alias(CIRCLE)
+    return ids.hash().gather(firsts[numbers]).alias(CIRCLE)
 
 
 def _earlier_backtests(
@@ -174,8 +212,6 @@ def _earlier_backtests(
 
     One more model is fitted, to the cut-offs whose horizon had ended before both.
     """
-    from gamepay_cli.models.training import fit_model
-
     tested, trained = MODEL.behind(question, as_of)
     pooled = MODEL.require(tested, trained).summary.pooled
     if len(pooled) <= _LEAST_OLDER and not question.task.rereads_features:
@@ -191,7 +227,8 @@ def _earlier_backtests(
         return {}
     try:
         cohorts = [replace(cohort, age=cohort.age - older[0].age) for cohort in older]
-        model, _ = fit_model(cohorts, tested.settings, with_rivals=False)
+        earlier = replace(examples, cohorts=cohorts, upcoming=judged[-1].features)
+        model, _ = earlier.fit(tested.settings, with_rivals=False)
     except DataError:
         return {}
     latest = next(iter(examples.cutoffs), trained)
@@ -221,21 +258,6 @@ def _with_verdict_on(cutoffs: list[pl.DataFrame], measured: Backtest, words: Wor
         measured.performance, compared=pooled.compared, gains=pooled.gains, verdict=verdict
     )
     return replace(measured, performance=judged)
-
-
-def _papers_method(question: Question, as_of: date, players: pl.DataFrame) -> PapersMethod | None:
-    from gamepay_cli.graph.numbering import positions
-    from gamepay_cli.models.table import FM_WITHOUT_GRAPH
-
-    model = read_model(MODEL.require(*MODEL.behind(question, as_of)))
-    if not model.rivals:
-        return None
-    scored = SCORES.require(question, as_of).stored.frame("scores", ["player_id"])["player_id"]
-    features = as_model_sees(question, as_of, FEATURES.load_for(question, as_of, scored))
-    graph = GRAPH.load(question, as_of).among(features["player_id"])
-    rows = positions(players["player_id"], features["player_id"])
-    scores = model.rival_scores(question.target.with_rules(features), graph)
-    return PapersMethod.of(players, scores["lcfm"][rows], scores[FM_WITHOUT_GRAPH][rows])
 
 
 def attributes(
@@ -304,7 +326,7 @@ def _column_named(name: str, groups: dict[str, list[str]], as_of: date) -> str:
     )
 
 
-def _coverage(question: Question, as_of: date) -> Coverage | None:
+def _coverage(question: Question, as_of: date, candidates: pl.Series) -> Coverage | None:
     """None where the outcome is a lack of rows, which only a candidate can have."""
     target, tables, end = question.target, question.tables, question.horizon_end(as_of)
     if not target.is_wanted:
@@ -312,17 +334,16 @@ def _coverage(question: Question, as_of: date) -> Coverage | None:
     sources = dict(target.labeled_by)
     seen = [
         piece["player_id"].unique()
-        for table in sources
-        for piece in tables.pieces(
-            table, date.min if table == "players" else as_of, end, ["player_id"]
-        )
+        for table in sources.keys() - {"players"}
+        for piece in tables.pieces(table, as_of, end, ["player_id"])
     ]
+    if column := sources.get("players"):
+        stated = tables.read("players", None, end, ["player_id", column])
+        seen.append(stated.drop_nulls()["player_id"])
     ids = pl.concat([pl.Series("player_id", dtype=TEXT), *seen]).unique()
     periods = Periods.alike(ids, as_of, end)
     spend = periods.net_spend(tables) if "payments" in sources else np.zeros(len(ids))
     everyone = ids.to_frame().with_columns(label=target.outcomes(tables, periods) > 0, spend=spend)
-    scores = SCORES.require(question, as_of).stored
-    candidates = scores.frame("scores", ["player_id"])["player_id"]
     return coverage(candidates, everyone)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,15 +19,21 @@ from gamepay_cli.engine.offered import before_wide_offers, weights_at, with_enou
 from gamepay_cli.engine.question import Question
 from gamepay_cli.engine.snapshots import TIE_TABLES, is_withheld
 from gamepay_cli.engine.stage import Fingerprints, TaskStage, digest
+from gamepay_cli.errors import DataError
 from gamepay_cli.features.groups import made_from
 from gamepay_cli.models.cohort import Cohort, no_edges
 from gamepay_cli.periods import days_in_window, require_labels, shift
 from gamepay_cli.schemas import RULE_PREFIX
+from gamepay_cli.settings import Settings
 from gamepay_cli.tasks.labels import Periods
 from gamepay_cli.tasks.task import Examples
 from gamepay_cli.workspace.campaigns import offer_days, rounds_during
 from gamepay_cli.workspace.manifests import Recipe
 from gamepay_cli.workspace.tables import fingerprint
+
+if TYPE_CHECKING:
+    from gamepay_cli.models.model import Model
+    from gamepay_cli.models.report import TrainingReport
 
 S = TypeVar("S")
 _LIGHT_ROWS = 50_000
@@ -89,6 +95,11 @@ def without_offers(
     return players[clean.rows(outcomes, scores)] if clean.offered else players, clean
 
 
+def looks_ahead(question: Question) -> bool:
+    """Whether a model leaves out the features whose meaning has moved by the horizon's end."""
+    return question.settings.model == "auto"
+
+
 def learns_from_play(question: Question) -> bool:
     """Whether a model also learns on how many days of the horizon its candidates played."""
     return question.settings.model == "auto" and question.task.uses_graph
@@ -131,20 +142,29 @@ def as_model_sees(question: Question, as_of: date, table: pl.DataFrame) -> pl.Da
 class TrainingSet(Examples):
     suspicious: Mapping[str, str] = field(default_factory=dict)
     """Attributes that are left out since they foretell the labels, each with the sign of it."""
+    upcoming: pl.DataFrame | None = None
+    """A sample of the candidates at the horizon's end, whom the model is the first to score."""
+
+    def fit(self, settings: Settings, with_rivals: bool = True) -> tuple["Model", "TrainingReport"]:
+        from gamepay_cli.models.training import fit_model
+
+        return fit_model(self.cohorts, settings, with_rivals, self.upcoming)
 
 
 def training_set(question: Question, as_of: date) -> TrainingSet:
     """The task's examples for the model of a cut-off, without offers' effects or hindsight."""
     calendar = question.calendar(question.horizon_end(as_of))
     latest, why = before_wide_offers(question, calendar.require_training_window().as_of)
-    examples = question.task.examples(_Source(question, calendar, latest), question.settings)
+    source = _Source(question, calendar, latest)
+    upcoming = source.sample_at(question.horizon_end(as_of)) if looks_ahead(question) else None
+    examples = question.task.examples(source, question.settings)
     cohorts = with_enough_labels(examples.cohorts)
     cohorts = [replace(x, warnings=(*why, *x.warnings)) for x in cohorts]
     tried = [latest, *examples.tried] if why else examples.tried
     suspicious = _foretelling(cohorts[0])
     dropped = pl.selectors.by_name(set[str]().union(*map(made_from, suspicious)), require_all=False)
     cohorts = [replace(cohort, features=cohort.features.drop(dropped)) for cohort in cohorts]
-    return TrainingSet(cohorts, tried, examples.cutoffs, suspicious)
+    return TrainingSet(cohorts, tried, examples.cutoffs, suspicious, upcoming)
 
 
 @dataclass(frozen=True)
@@ -163,10 +183,29 @@ class _Source:
     def first_day(self) -> date:
         return self.question.tables.span().start
 
+    @property
+    def _quietly(self) -> Question:
+        job = replace(self.question.job, force=False, says_notes=False)
+        return Question(job, self.question.settings)
+
+    def sample_at(self, as_of: date) -> pl.DataFrame | None:
+        """Some candidates' features and rules, with no labels. None where nobody came."""
+        from gamepay_cli.models.stability import SAMPLE_ROWS
+
+        question = self._quietly
+        try:
+            if FEATURES.is_at_hand(question, as_of):
+                table = FEATURES.load_reached(question, as_of)
+            else:
+                FEATURES.ensure(question.for_everyone(), as_of)
+                table = features.reached(question, as_of, FEATURES.at(question, as_of))
+        except DataError:
+            return None
+        return question.target.with_rules(table.gather_every(1 + table.height // SAMPLE_ROWS))
+
     def cohort_at(self, as_of: date) -> Cohort:
         """Later nights pool the same cut-offs, so they are stored; for tonight's, remembered."""
-        job = replace(self.question.job, force=False, says_notes=False)
-        question = Question(job, self.question.settings)
+        question = self._quietly
         if blinded := _hiding(question, self._window.mask, as_of):
             return cohort_at(question, as_of, blinded)
         key, unstored = (question.settings, as_of), question.job.unstored

@@ -114,8 +114,11 @@ class Calendar:
     def backtest_cutoff(self) -> date:
         """Where the procedure that scores at `end` is judged: a horizon before, or before a gap."""
         latest = shift(self.end, -self.settings.horizon)
-        whole = self.whole_cutoffs(latest)
-        return next((day for day in whole if replace(self, end=day).can_score()), latest)
+        for then in (replace(self, end=day) for day in self.whole_cutoffs(latest)):
+            # A table that starts late shows no gap until it has started.
+            if then.can_score() and not self.gaps_in_horizon(then.require_training_window().as_of):
+                return then.end
+        return latest
 
     def mask_at(self, as_of: date) -> Mask:
         """The missing days of a cut-off's window, unless they are too few to matter."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
-from gamepay_cli.engine.examples import LabeledStage, learns_from_play, training_set
+from gamepay_cli.engine.examples import LabeledStage, learns_from_play, looks_ahead, training_set
 from gamepay_cli.engine.features import FEATURES, left_out_warnings
 from gamepay_cli.engine.graph import GRAPH
 from gamepay_cli.engine.question import Question
@@ -46,7 +46,7 @@ class ModelSummary:
 
 
 class ModelStage(LabeledStage[ModelSummary]):
-    name, command, summary, revision = "model", "train", ModelSummary, 4
+    name, command, summary, revision = "model", "train", ModelSummary, 5
     root, reads = layout.MODELS, FEATURES
     uses = ("target", "horizon", "seed", "quiet_days", *introduced_by("model"))
 
@@ -62,17 +62,18 @@ class ModelStage(LabeledStage[ModelSummary]):
         latest = window.as_of if window else as_of
         if window and (window.mask or latest != as_of):
             inputs["missing days"] = digest((latest, sorted(window.mask)))
-        play = {
+        later = {
             f"{table} from {as_of}": question.tables.fingerprint(table, as_of, end)
             for table in ("events", "matches")
             if learns_from_play(question)
         }
+        if looks_ahead(question):
+            upcoming = FEATURES.recipe(question, end)
+            later |= {f"features at {end}": upcoming.fingerprint, **upcoming.later_inputs}
         first = question.task.first_cutoff(latest, tried)
-        return self.labeled(question, as_of, inputs, play, first)
+        return self.labeled(question, as_of, inputs, later, first)
 
     def build(self, question: Question, as_of: date, recipe: Recipe) -> Stored:
-        from gamepay_cli.models.training import fit_model
-
         require_labels(question.tables.span(), as_of, question.settings.horizon)
         calendar, target = question.calendar(question.horizon_end(as_of)), question.target
         latest = calendar.require_training_window().as_of
@@ -82,7 +83,7 @@ class ModelStage(LabeledStage[ModelSummary]):
         with step(f"Model at {as_of}"):
             examples = training_set(question, as_of)
             try:
-                model, report = fit_model(examples.cohorts, question.settings)
+                model, report = examples.fit(question.settings)
             except DataError as problem:
                 raise DataError(f"No model for {as_of}. {problem}") from None
         (values, frames), newest = model.to_tables(), examples.cohorts[0]

@@ -85,14 +85,13 @@ def scores_without_social(question: Question, as_of: date) -> pl.DataFrame:
 
     This is the control group of the paper's second online test. Nothing is stored.
     """
-    from gamepay_cli.models.training import fit_model
-
     question, trained = MODEL.behind(question, as_of)
     question = question.under(replace(question.settings, rounds=0))
     with step("Model without social features"):
-        cohorts = training_set(question, trained).cohorts
-        kept = [name for name in cohorts[0].features.columns if not is_social(name)]
-        model, _ = fit_model([cohort.with_columns(kept) for cohort in cohorts], question.settings)
+        examples = training_set(question, trained)
+        kept = [name for name in examples.cohorts[0].features.columns if not is_social(name)]
+        cohorts = [cohort.with_columns(kept) for cohort in examples.cohorts]
+        model, _ = replace(examples, cohorts=cohorts).fit(question.settings)
         return _ranked(question, as_of, model)
 
 

@@ -272,16 +272,12 @@ def _require_room(question: Question, as_of: date, count: int) -> None:
 
 def _backtest(question: Question, as_of: date, trained: date) -> pl.DataFrame:
     """The judged players, as `train` and `propagate` would have scored the cut-off."""
-    from gamepay_cli.models.training import fit_model
-
     if question.calendar(as_of).require_training_window().mask:
         raise DataError("Days are missing from its window.")
     cohort = question.job.unstored.pop((question.settings, as_of), None) or cohort_at(
         question, as_of
     )
-    model, _ = fit_model(
-        training_set(question, trained).cohorts, question.settings, with_rivals=False
-    )
+    model, _ = training_set(question, trained).fit(question.settings, with_rivals=False)
     features = cohort.features.with_columns(cohort.ids)
     if question.settings.ignore_attribute:  # A rule may use a column that the model may not.
         features = reached(question, as_of, FEATURES.at(question, as_of))

@@ -199,9 +199,9 @@ def performance(cutoffs: Sequence[pl.DataFrame], words: Words) -> Performance:
 
 def cluster_ids_of(players: pl.DataFrame) -> Scores | None:
     """A number for each row's circle or player, where some have several rows."""
-    ids = players["player_id"]
+    ids = players["player_id"].hash()
     if CIRCLE in players:  # Circles change between cut-offs, and a player stays in their first.
-        ids = players.select(pl.col(CIRCLE).first().over("player_id")).to_series()
+        ids = players.select(pl.col(CIRCLE).first().over(ids)).to_series()
     return None if ids.n_unique() == len(ids) else ids.rank("dense").to_numpy()
 
 

@@ -64,14 +64,8 @@ class Blend:
     def to_table(self, first: int = 0) -> tuple[Json, pl.DataFrame]:
         """Plain values, and the members' arrays. With `first`, blends can share a table."""
         kinds = {kind: name for name, kind in _KINDS.items()}
-        rows = [
-            (
-                number,
-                name,
-                str(array.dtype),
-                list(array.shape),
-                pl.Series(array.ravel().astype(float)),
-            )
+        named = [
+            (number, name, array)
             for number, member in enumerate(self.members, first)
             for name, array in vars(member).items()
         ]
@@ -80,8 +74,10 @@ class Blend:
             "weights": list(self.weights),
             "bias": self.bias,
         }
-        columns = list(map(list, zip(*rows, strict=True)))
-        return values, pl.DataFrame(columns or None, _PARAMETERS, orient="col")
+        rows = [(number, name, str(x.dtype), list(x.shape), None) for number, name, x in named]
+        table = pl.DataFrame(rows, _PARAMETERS, orient="row")
+        flat = [pl.Series(array.ravel().astype(float)).implode() for *_, array in named]
+        return values, table.with_columns(values=pl.concat(flat)) if flat else table
 
     @classmethod
     def from_table(cls, values: Json, parameters: pl.DataFrame, first: int = 0) -> "Blend":

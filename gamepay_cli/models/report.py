@@ -50,3 +50,5 @@ class TrainingReport:
     members: list[MemberShare]
     propagation: Propagation
     validation: Validation
+    moved: list[str] = field(default_factory=list)
+    """Features that were left out, since they mean something else at the cut-off to be scored."""

@@ -209,20 +209,25 @@ def choose_propagation(
     player's label cannot come back to them through a neighbour's score.
     """
     labels = split.labels[split.is_held_out]
-    tried = {
-        Propagation(mu, gamma, rounds): scores
-        for mu, gamma in strengths_to_try(settings)
-        for rounds, scores in _rounds_to_try(settings, mu * gamma, graphs, by_fold, split)
-    }
-    best = max(tried, key=lambda propagation: auc(labels, tried[propagation]))
+    unpropagated = held_out_scores(by_fold, split)
+    plain, tried = auc(labels, unpropagated), dict[Propagation, tuple[float, Floats]]()
+    for mu, gamma in strengths_to_try(settings):
+        reached = plain
+        for rounds, scores in _rounds_to_try(settings, mu * gamma, graphs, by_fold, split):
+            tried[Propagation(mu, gamma, rounds)] = (found := auc(labels, scores)), scores
+            if found <= reached:
+                break
+            reached = found
+        if reached == plain:  # Where a weak pull does harm, a stronger one does more.
+            break
+    best = max(tried, key=lambda propagation: tried[propagation][0])
     is_fixed = settings.rounds is not None and None not in (
         settings.consistency,
         settings.propagation_rate,
     )
-    unpropagated = held_out_scores(by_fold, split)
-    gain = auc_gain(labels, tried[best], unpropagated)
-    if is_fixed or gain.value > gain.error:
-        return best, tried[best]
+    found, scores = tried[best]
+    if is_fixed or (found > plain and found - plain > auc_gain(labels, scores, unpropagated).error):
+        return best, scores
     # Of the ways to do nothing, take one that keeps what the user fixed.
     fixed = settings.consistency or 0.0, settings.propagation_rate or 0.0, settings.rounds or 0
     return Propagation(*fixed), unpropagated

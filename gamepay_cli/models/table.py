@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from gamepay_cli.compiled.jit import meanwhile
 from gamepay_cli.evaluation.uncertainty import auc_gain
 from gamepay_cli.models.encoding import Codes
 from gamepay_cli.models.learners.boosting import (
@@ -55,7 +57,7 @@ def _auto(settings: Settings, search: Search) -> list[TrialResult]:
     settings are searched only if a flag names one.
     """
     is_asked = settings.loss != Settings.loss or any(getattr(settings, x) is not None for x in _FM)
-    codes, play = search.sample.codes, _expected_play(search, settings.seed)
+    codes = search.sample.codes
     machines = fm_trials(settings, codes)
     if search.graph_fields:
         blind = fm_trials(settings, codes, search.graph_fields)
@@ -65,11 +67,14 @@ def _auto(settings: Settings, search: Search) -> list[TrialResult]:
             replace(x, is_optional=True) for x in machines if x.choices == machines[0].choices
         ]
     shallow = [shallow_trial(settings, codes)] if search.split.is_forward else []
-    regression, *others = search.best([regression_trial(play), *shallow, *machines])
-    (corrected,) = search.best([correcting_trial(settings, codes)], regression)
-    gain = auc_gain(search.held_labels, corrected.scores, regression.scores)
-    plain = boosting_trials(settings, codes)[-1:] if gain.value > 2 * gain.error else []
-    return [*search.best(plain), corrected, *others, regression]
+    # Each of the next fits needs the one before it, so the others run beside them.
+    with threadpool_limits(1):
+        others = meanwhile(partial(search.best, [*shallow, *machines]))
+        (regression,) = search.best([regression_trial(_expected_play(search, settings.seed))])
+        (corrected,) = search.best([correcting_trial(settings, codes)], regression)
+        gain = auc_gain(search.held_labels, corrected.scores, regression.scores)
+        plain = boosting_trials(settings, codes)[-1:] if gain.value > 2 * gain.error else []
+        return [*search.best(plain), corrected, *others(), regression]
 
 
 def _expected_play(search: Search, seed: int) -> Trees | None:

@@ -28,20 +28,29 @@ from gamepay_cli.models.selection import (
     strengths_to_try,
 )
 from gamepay_cli.models.splits import FOLDS, Split
+from gamepay_cli.models.stability import steady
 from gamepay_cli.models.table import FM_WITHOUT_GRAPH, LEARNERS
 from gamepay_cli.schemas import RULE_PREFIX
 from gamepay_cli.settings import Settings
 
 
 def fit_model(
-    cohorts: Sequence[Cohort], settings: Settings, with_rivals: bool = True
+    cohorts: Sequence[Cohort],
+    settings: Settings,
+    with_rivals: bool = True,
+    upcoming: pl.DataFrame | None = None,
 ) -> tuple[Model, TrainingReport]:
-    """A model, and what was chosen for it and why. The first cohort is the latest."""
+    """A model, and what was chosen for it and why. The first cohort is the latest.
+
+    `upcoming` has the features and rules of some of the players whom it is going to score.
+    """
     strengths_to_try(settings)
     _require_both_classes(cohorts)
     learner, split = LEARNERS[settings.model], Split.of(cohorts, settings)
     features = pl.concat([cohort.features for cohort in cohorts], how="diagonal_relaxed")
-    encoding, codes = _encoded(features if learner.blends else without_rules(features), split)
+    inputs = features if learner.blends else without_rules(features)
+    encoding, moved = _encoding(inputs, split, len(cohorts[0].ids), upcoming)
+    codes = encoding.encode(inputs)
     search = _search(cohorts, encoding, codes, split, with_rivals)
     results = {
         x.trial.family: x for x in (*learner.results(settings, search), *_rules(encoding, search))
@@ -103,7 +112,7 @@ def fit_model(
         sample_auc={result.trial.family: result.auc for result in members},
         is_forward=split.is_forward,
     )
-    return model, TrainingReport(_member_shares(stack), propagation, validation)
+    return model, TrainingReport(_member_shares(stack), propagation, validation, moved)
 
 
 def _member_shares(stack: Stack) -> list[MemberShare]:
@@ -130,12 +139,17 @@ def _require_both_classes(cohorts: Sequence[Cohort]) -> None:
         )
 
 
-def _encoded(features: pl.DataFrame, split: Split) -> tuple[Encoding, Codes]:
+def _encoding(
+    features: pl.DataFrame, split: Split, latest_rows: int, upcoming: pl.DataFrame | None
+) -> tuple[Encoding, list[str]]:
+    """The encoding, and the columns that it leaves out because their meaning has moved."""
     rows = split.sample[:: 1 + len(split.sample) // MAX_ROWS_FOR_EDGES]
-    encoding = Encoding.learn(features[rows] if features.width else features)
+    encoding, moved = Encoding.learn(features[rows] if features.width else features), list[str]()
+    if encoding.fields and upcoming is not None:
+        encoding, moved = steady(encoding, features.head(latest_rows), upcoming)
     if not encoding.fields:
         raise DataError("No feature differs between the candidates, so there is nothing to learn.")
-    return encoding, encoding.encode(features)
+    return encoding, moved
 
 
 def _search(

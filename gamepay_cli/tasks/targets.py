@@ -23,8 +23,9 @@ PURCHASED = pl.col("window_purchases") > 0
 _AS_MANY_SUBSCRIBERS = 0.85
 _SINCE_EITHER = pl.min_horizontal("recency", "days_since_purchase")
 _RENEWAL_IN = pl.coalesce(pl.col("^renewal_in$"), pl.repeat(None, pl.len(), dtype=pl.Float64))
-"""Null without subscriptions. polars would give a bare literal one row for each chunk."""
-"""Null but for subscribers. A game with none lacks the column."""
+"""Null but for subscribers. A game with none lacks the column, and polars would give a bare
+literal one row for each chunk."""
+_SUBSCRIBES = _RENEWAL_IN >= 0
 PLAY = (("events", "time"), ("matches", "time"))
 PAYMENTS = (("payments", "time"),)
 Source = tuple[str, str]
@@ -118,6 +119,10 @@ def then(first: pl.Expr, second: pl.Expr) -> pl.Expr:
     return first + rest / (rest + 1)
 
 
+def _is_due(horizon: int) -> pl.Expr:
+    return _RENEWAL_IN.is_between(0, horizon, "left")
+
+
 def _unknown_last(rule: pl.Expr) -> pl.Expr:
     """A fixed value, so that a stored model reads it the same at every cut-off."""
     return rule.fill_null(-1e9)
@@ -155,10 +160,10 @@ class Purchase(Target):
     """Who makes a purchase, whether their first or not."""
 
     name = "purchase"
-    needs = (PAYMENTS,)
+    needs: tuple[tuple[Source, ...], ...] = (PAYMENTS,)
     labeled_by = PAYMENTS
-    scored, idle = PLAYED | PURCHASED, _SINCE_EITHER
-    rules = {
+    scored, idle = PLAYED | PURCHASED | _SUBSCRIBES, _SINCE_EITHER
+    rules: Mapping[str, pl.Expr] = {
         "latest_purchase": -pl.col("days_since_purchase"),
         "most_purchases": then(pl.col("window_purchases"), pl.col("purchases_ever")),
     }
@@ -168,16 +173,18 @@ class Purchase(Target):
     def outcomes(self, logs: Logs, periods: Periods) -> NDArray[np.float64]:
         return periods.purchased(logs).astype(np.float64)
 
+    def in_reach(self, seen: int | None, horizon: int) -> pl.Expr:
+        """A subscriber whose renewal is due is scored, however long ago they were seen."""
+        return super().in_reach(seen, horizon) | _is_due(horizon).fill_null(False)
 
-class Spend(Target):
+
+class Spend(Purchase):
     """How much each player spends."""
 
     name = "spend"
     needs = ((("payments", "amount"),),)
-    labeled_by = PAYMENTS
-    scored, idle = PLAYED | PURCHASED, _SINCE_EITHER
     rules = {"recent_spend": pl.col("window_spend"), "spend_ever": pl.col("spend_ever")}
-    audience, chance_of = "players", "spending"
+    chance_of = "spending"
     words = Words("spenders", "spent something", "spend")
     label = MONEY
 
@@ -251,7 +258,7 @@ class Lapse(Target):
     name = "lapse"
     needs = (PAYMENTS,)
     labeled_by = PAYMENTS
-    scored, idle = PURCHASED | (_RENEWAL_IN >= 0), pl.col("days_since_purchase")
+    scored, idle = PURCHASED | _SUBSCRIBES, pl.col("days_since_purchase")
     rules = {
         "oldest_purchase": pl.col("days_since_purchase"),
         "fewest_purchases": -then(pl.col("window_purchases"), pl.col("purchases_ever")),
@@ -268,8 +275,7 @@ class Lapse(Target):
 
     def in_reach(self, seen: int | None, horizon: int) -> pl.Expr:
         """A subscriber is scored when their renewal is due, however long ago they last paid."""
-        is_due = _RENEWAL_IN.is_between(0, horizon, "left")
-        return is_due.fill_null(super().in_reach(seen, horizon))
+        return _is_due(horizon).fill_null(super().in_reach(seen, horizon))
 
     def is_comparable(self, earlier: pl.DataFrame, latest: pl.DataFrame) -> bool:
         """Not before the logs had shown a plan's cycle: its subscribers would all seem to lapse."""

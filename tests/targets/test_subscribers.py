@@ -92,3 +92,16 @@ def test_a_subscription_is_found_beside_a_shop():
 def test_a_large_shop_without_subscribers_keeps_every_payer():
     in_chunks = pl.concat([pl.DataFrame({"window_purchases": [1, 2, 3]})] * 2, rechunk=False)
     assert in_chunks.filter(Lapse.scored).filter(Lapse().in_reach(None, 14)).height == 6
+
+
+def test_subscribers_who_last_paid_before_the_window_are_expected_to_buy(gamepay, tmp_path):
+    rows = subscriptions("b", 45, 17.99, 500)
+    known, later = (
+        rows.filter(pl.col("time") < at([END])[0]),
+        rows.filter(pl.col("time") >= at([END])[0]),
+    )
+    gamepay("run", written({"payments": known}, tmp_path / "exports"), "--target", "purchase")
+    buyers = set(later.filter(pl.col("time") < at([END + 14])[0])["player_id"])
+    scores = api.load_scores(target="purchase")
+    assert buyers <= set(scores["player_id"])
+    assert scores["probability"].sum() == pytest.approx(len(buyers), rel=0.15)
