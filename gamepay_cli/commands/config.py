@@ -1,4 +1,4 @@
-"""gamepay.toml: defaults for flags, and the sources that are loaded, and the outputs of `run`."""
+"""gamepay.toml: defaults for flags, the sources to load, and the outputs of `run`."""
 
 import os
 import re
@@ -30,6 +30,15 @@ def options_of(kind: type[Command]) -> dict[str, Flag]:
     return {name: flag for name, flag in flags.items() if not flag.is_argument}
 
 
+def layered(flags: Mapping[str, Flag], *places: Given) -> dict[str, Any]:
+    """Each flag's value from the last place that has one. Those that guard players add up."""
+    values = {name: value for place in places for name, value in place.items()}
+    for name in (name for name in values if name in flags and flags[name].guards_players):
+        each = (flags[name].converted(place.get(name)) for place in places)
+        values[name] = tuple(dict.fromkeys(item for items in each for item in items))
+    return values
+
+
 @dataclass(frozen=True)
 class Config:
     """The file's content."""
@@ -42,20 +51,17 @@ class Config:
 
     def defaults(self, words: str) -> dict[str, Any]:
         """A command's flags: from the top of the file, its group's section, and its own."""
-        flags, values = options_of(COMMANDS[words]), dict[str, Any]()
+        flags, places = options_of(COMMANDS[words]), []
         every_flag = (x for kind in COMMANDS.values() for x in flags_in(kind).values())
         guards = {flag.name for flag in every_flag if flag.guards_players}
         for section in ("", *words.split()[:-1], *_ALSO_READ.get(words, ()), words):
-            is_read = section == words or COMMANDS[words].shares_defaults
-            for name, value in self.sections.get(section, {}).items():
-                if not (is_read or name in {**flags_in(Command), **flags_in(Terminal)}):
-                    continue
-                if name in flags and flags[name].guards_players:
-                    values[name] = (*values.get(name, ()), *flags[name].converted(value))
-                # At the top, `exclude` is players' opt-outs, and means nothing to other commands.
-                elif name in flags and (section or name not in guards):
-                    values[name] = value
-        return values
+            names = set(flags)
+            if section != words and not COMMANDS[words].shares_defaults:
+                names &= {*flags_in(Command), *flags_in(Terminal)}
+            if not section:  # There `exclude` is opt-outs, and means nothing to other commands.
+                names = {name for name in names if flags[name].guards_players or name not in guards}
+            places.append({k: v for k, v in self.sections.get(section, {}).items() if k in names})
+        return layered(flags, *places)
 
     def sources(self, defaults: Given, given: Given) -> list[Source]:
         """The [[sources]]. A flag or variable beats an entry, which beats the file's defaults."""
@@ -93,11 +99,7 @@ class Config:
         if "target" in flags and flags["target"].repeats and "target" not in entry:
             shared += ["target", "outcome", "newcomers"]
         of_run = {name: run[name] for name in shared if name in run and name in flags}
-        places = self.defaults(words), variables(words), of_run, entry
-        values = {name: value for place in places for name, value in place.items()}
-        for name in (name for name in values if name in flags and flags[name].guards_players):
-            each = (flags[name].converted(place.get(name)) for place in places)
-            values[name] = [*dict.fromkeys(item for items in each for item in items)]
+        values = layered(flags, self.defaults(words), variables(words), of_run, entry)
         if "into" not in values or values.get("driver") in (None, SQLITE, DUCKDB):
             values["output"] = self._located(entry["output"])
         with naming(named := converted(kind, entry)):

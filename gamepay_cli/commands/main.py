@@ -17,7 +17,7 @@ from click.shell_completion import CompletionItem
 
 from gamepay_cli import __version__
 from gamepay_cli.commands.command import COMMANDS, converted
-from gamepay_cli.commands.config import options_of, read_config
+from gamepay_cli.commands.config import layered, options_of, read_config
 from gamepay_cli.commands.ingest import Loading
 from gamepay_cli.commands.run import Run
 from gamepay_cli.commands.table import GROUPS, USUAL_FLAGS
@@ -110,12 +110,7 @@ class _Command(click.Command):
             x: value for x, value in ctx.params.items() if source(x) != ParameterSource.DEFAULT
         }
         defaults = config.defaults(self.words)
-        values = defaults | given
-        for param in self.params:
-            name = str(param.name)
-            if name in self.options and self.options[name].guards_players:
-                places = defaults.get(name), param.value_from_envvar(ctx), given.get(name)
-                values[name] = [*dict.fromkeys(x for place in places for x in place or ())]
+        values = layered(self.options, defaults, _variables(self.words), given)
         terminal = built(Terminal, values)
         terminal.limit_threads()
         typed = {x: value for x, value in given.items() if source(x) == ParameterSource.COMMANDLINE}
