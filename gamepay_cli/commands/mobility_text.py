@@ -199,7 +199,7 @@ def group_details(part: Json) -> None:
     table(headers, _picked(part["top_groups"], keys), left=(2, 4))
     for task in "growth", "pace":
         if part[task]:
-            say_gain("Community", f"model of {task}", part[task])
+            _say_gain("Community", f"model of {task}", part[task])
         else:
             say(f"Community was not tested on {task}: `--task {task}` says what is lacking.")
 
@@ -301,7 +301,7 @@ def _outcome(part: Json) -> str:
     return f"AUC {cell(auc)}{said}"
 
 
-def say_gain(features: str, model: str, test: Json) -> None:
+def _say_gain(features: str, model: str, test: Json) -> None:
     verdict = "helps" if test["adds"] else "adds nothing certain to"
     bounds = "too few servers for an interval"
     if test["low"] is not None:
@@ -323,7 +323,7 @@ def classifiers(part: Json) -> None:
     leading = [*part["importances"].items()][:_SHOWN_FEATURES]
     say(f"Most important: {', '.join(f'{name} {cell(value)}' for name, value in leading)}.")
     for test in part["friendship"]:
-        say_gain("Friendship", test["model"], test)
+        _say_gain("Friendship", test["model"], test)
     if not part["friendship"]:
         say("Friendship was not tested: no `friends` rows join two of these players.")
 

@@ -112,7 +112,7 @@ def run(job: Job, tasks: Collection[str] = (), **choices: Any) -> MobilityResult
             f"--max-group-size: {', '.join(removed)}. `gamepay mobility` makes them again."
         )
     summaries = {task: output.summary for task, output in outputs.items()}
-    _note(summaries, request)
+    _say_cautions(summaries, request)
     return MobilityResult(
         summaries[names[0]].as_of, job.workspace.storage.locate(layout.MOBILITY), outputs
     )
@@ -323,7 +323,7 @@ def _most(rows: pl.DataFrame, column: str) -> pl.DataFrame:
     return rows.sort(column, descending=True, maintain_order=True)[:SHOWN]
 
 
-def _note(parts: Mapping[str, PartSummary], request: MobilityRequest) -> None:
+def _say_cautions(parts: Mapping[str, PartSummary], request: MobilityRequest) -> None:
     left_out = next(iter(parts.values())).left_out
     if left_out.large_matches:
         log.info(

@@ -9,7 +9,7 @@ import polars as pl
 from gamepay_cli.graph.build import from_edges, from_groups, subgraph
 from gamepay_cli.graph.communities import communities, connected_components
 from gamepay_cli.mobility.contacts import CLOSE_CONTACTS
-from gamepay_cli.mobility.history import Codes, Flags, History, Longs, as_times, homes
+from gamepay_cli.mobility.history import Codes, History, Longs, Mask, are_moves, as_times, homes
 from gamepay_cli.mobility.networks.follows import Follows
 
 NO_GROUP = -1
@@ -75,7 +75,7 @@ def moving_together(
 ) -> MovingTogether:
     """Groups are judged only on later moves, since moving together also makes people a group."""
     visits, random = history.visits, np.random.default_rng(seed)
-    is_move = np.diff(visits.player, prepend=-1) == 0
+    is_move = are_moves(visits)
     moves, together, by_chance = 0, 0, 0.0
     for groups, until in zip(snapshots, [*(s.cutoff for s in snapshots[1:]), end], strict=True):
         label, members = groups.of_player.copy(), groups.of_player != NO_GROUP
@@ -102,7 +102,7 @@ def _accompanied(group: Codes, server: Codes, time: Longs, period: int) -> int:
 def joint_moves(history: History, groups: PlayerGroups, settled: int, period: int) -> pl.DataFrame:
     """Each time that half of a group or more changed to one new server within a period."""
     visits = history.visits
-    is_move = (np.diff(visits.player, prepend=-1) == 0) & (visits.arrival >= settled)
+    is_move = are_moves(visits) & (visits.arrival >= settled)
     arrivals = pl.DataFrame(
         {"player": visits.player, "server": visits.server, "time": visits.arrival}
     ).filter(is_move)
@@ -129,7 +129,7 @@ def joint_moves(history: History, groups: PlayerGroups, settled: int, period: in
 
 
 def group_table(
-    history: History, groups: PlayerGroups, follows: Follows, has_left: Flags, moves: pl.DataFrame
+    history: History, groups: PlayerGroups, follows: Follows, has_left: Mask, moves: pl.DataFrame
 ) -> pl.DataFrame:
     """A group's leader is the remaining member whom most others followed.
 
@@ -158,7 +158,7 @@ def group_table(
 
 
 def _leaders(
-    history: History, groups: PlayerGroups, follows: Follows, has_left: Flags
+    history: History, groups: PlayerGroups, follows: Follows, has_left: Mask
 ) -> pl.DataFrame:
     leader, follower = (
         history.visits.player[follows.leader],

@@ -15,10 +15,10 @@ from gamepay_cli.mobility.forecast.known_at_cutoff import ForecastTiming
 from gamepay_cli.mobility.history import (
     NO_SERVER,
     Codes,
-    Flags,
     Floats,
     History,
     Longs,
+    Mask,
     Rows,
     Visits,
     as_times,
@@ -85,7 +85,7 @@ class ServerPeriods:
         everyone = self.players(back, among)
         return self.players(back, kind | among) / np.where(everyone > 0, everyone, np.nan)
 
-    def closed(self, back: int) -> Flags:
+    def closed(self, back: int) -> Mask:
         """As it seemed at the end of a period."""
         return self._days.closed(self.end(back), self.timing.window, self.timing.horizon)
 
@@ -147,7 +147,7 @@ class LoadScores:
     """How the players of those, and of the other open servers, have changed since."""
 
 
-def dying_servers(periods: ServerPeriods, back: int = 0) -> Flags:
+def dying_servers(periods: ServerPeriods, back: int = 0) -> Mask:
     """Still falling, and well under a recent peak, by more than chance in such counts allows."""
     now = periods.players(back)
     earlier = [periods.players(back + 1 + step) for step in range(_PEAK_PERIODS)]
@@ -201,7 +201,7 @@ def _predictors(periods: ServerPeriods, back: int) -> Floats:
 
 
 def _judge(
-    periods: ServerPeriods, forecast: CountForecast, is_known: Flags, is_open: Flags
+    periods: ServerPeriods, forecast: CountForecast, is_known: Mask, is_open: Mask
 ) -> LoadScores:
     happened, last = periods.players(0), periods.players(1)
     earlier = [periods.players(back) for back in (2, 3) if periods.is_whole(back)]

@@ -18,7 +18,7 @@ from gamepay_cli.schemas import TAKES_PART, TIME
 Codes = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 DAY = 86_400_000_000
 """Times are microseconds since 1970."""
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     time: Longs
     match_offsets: Longs
     match_server: Codes
-    makes_contacts: Flags
+    makes_contacts: Mask
     """False for a match above the size limit. It still counts as being on its server."""
     player_offsets: Longs
     by_player: Codes
@@ -126,6 +126,11 @@ def _indexed(
     when, where = np.empty_like(time), np.empty_like(match)
     in_parallel(partial(_order_by_time, rows, when, where), player_count)
     return rows, Visits(*_visits(offsets, when, where, int(servers.max(initial=0)) + 1))
+
+
+def are_moves(visits: Visits) -> Mask:
+    """For each visit, whether the player had been on another server before it."""
+    return np.asarray(np.diff(visits.player, prepend=-1) == 0)
 
 
 def homes(history: History) -> Codes:

@@ -39,7 +39,7 @@ from gamepay_cli.mobility.health import (
     health_table,
     load_history,
 )
-from gamepay_cli.mobility.history import DAY, Flags
+from gamepay_cli.mobility.history import DAY, Mask
 from gamepay_cli.mobility.networks.evidence import (
     FollowingTest,
     following_test,
@@ -206,7 +206,7 @@ def _failover(study: MobilityStudy) -> PartResult:
     return PartResult(figures, frames, reason, [guess] * (not latest.is_fitted))
 
 
-def _plan(request: MobilityRequest, names: list[str], is_closed: Flags) -> ServerPlan:
+def _plan(request: MobilityRequest, names: list[str], is_closed: Mask) -> ServerPlan:
     """A server may be merged into one that is itself merged, but must end on one that is open."""
     closing = [_number(name, names) for name in request.failover]
     steps: dict[int, int] = {}
@@ -220,8 +220,8 @@ def _plan(request: MobilityRequest, names: list[str], is_closed: Flags) -> Serve
         if into in steps:
             raise UsageError(f"--merge leads from {names[into]!r} back to itself.")
         if into in closing or is_closed[into]:
-            fate = "--failover closes" if into in closing else "has closed"
-            raise UsageError(f"--merge sends players to {names[into]!r}, which {fate}.")
+            state = "--failover closes" if into in closing else "has closed"
+            raise UsageError(f"--merge sends players to {names[into]!r}, which {state}.")
         merging[origin] = into
     return ServerPlan(tuple(closing), merging)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
-from gamepay_cli.errors import UsageError
 from gamepay_cli.flags import Flags, option
 from gamepay_cli.results import FLATTENED
 from gamepay_cli.settings import Settings
@@ -105,8 +104,6 @@ TASKS = tuple(task for task, part in PARTS.items() if not part.is_scenario)
 
 def parts_for(tasks: Collection[str], has_scenario: bool) -> list[str]:
     """The parts to build, in order: those named, or all if nothing is."""
-    for task in sorted({*tasks} - {*TASKS}):
-        raise UsageError(f"--task must be one of {', '.join(TASKS)}, not {task!r}.")
     named = {*tasks, *["failover"] * has_scenario} or {*TASKS}
     named |= {"evidence" for task in named if PARTS[task].claims_following}
     return [task for task in PARTS if task in named]

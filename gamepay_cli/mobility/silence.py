@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gamepay_cli.mobility.history import DAY, NO_SERVER, Codes, Flags, History, Longs, totals
+from gamepay_cli.mobility.history import DAY, NO_SERVER, Codes, History, Longs, Mask, totals
 
 _GAPS = 20
 """The usual rate is that of the last so many gaps between days with a match."""
@@ -24,7 +24,7 @@ class DaysPlayed:
     calendar: Longs
     owner_count: int
 
-    def closed(self, cutoff: int, window: int, horizon: int) -> Flags:
+    def closed(self, cutoff: int, window: int, horizon: int) -> Mask:
         """The servers that have stopped.
 
         If those that had stopped a horizon or two ago have often come back, this game's servers
@@ -38,12 +38,12 @@ class DaysPlayed:
         rests = takes_breaks & self._played(cutoff - window, cutoff)
         return np.asarray(self.stopped(cutoff) & ~rests)
 
-    def _played(self, start: int, end: int) -> Flags:
+    def _played(self, start: int, end: int) -> Mask:
         day = self.calendar[self.day]
         is_within = (day >= start // DAY) & (day < end // DAY)
         return np.bincount(self.owner[is_within], minlength=self.owner_count) > 0
 
-    def stopped(self, cutoff: int, least_silence: int = 0) -> Flags:
+    def stopped(self, cutoff: int, least_silence: int = 0) -> Mask:
         """Whether each owner's silence is both improbable and far longer than its usual gap.
 
         The first takes days as independent, at an unknown rate, which leaves room for an owner
@@ -71,7 +71,7 @@ def server_days(history: History) -> DaysPlayed:
     return _days_played(rows.match_server[rows.match], rows.time, history.server_count)
 
 
-def departed_players(history: History, cutoff: int, window: int) -> Flags:
+def departed_players(history: History, cutoff: int, window: int) -> Mask:
     """Those who have stopped playing, or have no match in the window."""
     rows, count = history.rows, history.player_count
     days = _days_played(rows.player[rows.by_player], rows.time[rows.by_player], count)

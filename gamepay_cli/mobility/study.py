@@ -13,7 +13,7 @@ from gamepay_cli.mobility.classification.examples import growth_examples, pace_e
 from gamepay_cli.mobility.forecast.known_at_cutoff import ForecastTiming
 from gamepay_cli.mobility.forecast.replay import Forecast, Replay
 from gamepay_cli.mobility.groups import PlayerGroups, groups_at
-from gamepay_cli.mobility.history import DAY, NO_SERVER, Flags, history_of, instant
+from gamepay_cli.mobility.history import DAY, NO_SERVER, Mask, history_of, instant
 from gamepay_cli.mobility.networks.follows import Follows, Networks, find_follows, find_networks
 from gamepay_cli.mobility.networks.overview import Friendships, friendships_of
 from gamepay_cli.mobility.networks.paths import Paths, find_paths
@@ -81,7 +81,7 @@ class MobilityStudy:
         return find_paths(self.follows, self.history.visits)
 
     @cached_property
-    def has_left(self) -> Flags:
+    def has_left(self) -> Mask:
         return departed_players(self.history, self.cutoff, self.timing.window)
 
     @cached_property

@@ -46,8 +46,8 @@ def dense_rates(known, model):
     """Every active player's rate for every server; NaN where they have been."""
     signals, visits = SignalSource(known, []).of(known.active), known.history.visits
     rates = np.tile(model.attraction(known), (known.history.player_count, 1))
-    pull = signals.values @ model.signal_weights * model.appeal(known)[signals.server]
-    rates[known.active[signals.place], signals.server] += pull
+    influence = signals.values @ model.signal_weights * model.appeal(known)[signals.server]
+    rates[known.active[signals.place], signals.server] += influence
     rates[visits.player, visits.server] = rates[:, ~known.is_known] = np.nan
     return rates[known.active] * model.restlessness(known.traits)[:, None]
 
@@ -113,11 +113,11 @@ def test_the_loss_is_the_likelihood_of_all_pairs_and_has_the_right_gradient():
     moved = rates[np.searchsorted(known.active, outcome.player), outcome.server]
     likelihood = np.nansum(np.log(1 - np.exp(-moved)) + moved) - np.nansum(rates)
     prior = 0.1 * (model.weights - np.log(model.weights)).sum() + (model.slopes**2).sum() / 2
-    lesson = next_server.lesson_of(known, outcome, 0)[0]
+    sums = next_server.period_sums(known, outcome, 0)[0]
     point = np.append(np.log(model.weights), model.slopes)
-    loss, gradient = next_server._loss(point, lesson)
+    loss, gradient = next_server._loss(point, sums)
     assert loss == pytest.approx(prior - likelihood)
-    slow = approx_fprime(point, lambda x: next_server._loss(x, lesson)[0])
+    slow = approx_fprime(point, lambda x: next_server._loss(x, sums)[0])
     assert gradient == pytest.approx(slow, abs=1e-3)
 
 

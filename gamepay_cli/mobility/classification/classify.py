@@ -8,7 +8,7 @@ import polars as pl
 
 from gamepay_cli.compiled.jit import thread_count
 from gamepay_cli.evaluation.metrics import auc
-from gamepay_cli.mobility.history import Codes, Flags, Floats, Longs, sampled
+from gamepay_cli.mobility.history import Codes, Floats, Longs, Mask, sampled
 from gamepay_cli.progress import track
 
 _JACKKNIFE_GROUPS = 20
@@ -46,7 +46,7 @@ class FeatureGain:
 
 
 def score_table(
-    labels: Flags, chances: Mapping[tuple[str, bool], Floats], classes: tuple[str, str]
+    labels: Mask, chances: Mapping[tuple[str, bool], Floats], classes: tuple[str, str]
 ) -> list[ClassifierScores]:
     """A row for always naming the commoner class, then one per model and use of friendship."""
     from sklearn.metrics import precision_recall_fscore_support
@@ -62,7 +62,7 @@ def score_table(
 
 
 def auc_gain(
-    model: str, labels: Flags, richer: Floats, plainer: Floats, servers: Codes
+    model: str, labels: Mask, richer: Floats, plainer: Floats, servers: Codes
 ) -> FeatureGain:
     """How much AUC the richer model gains, with a 95% interval from a jackknife over servers.
 
@@ -71,7 +71,7 @@ def auc_gain(
     """
     from scipy.stats import t
 
-    def gain(kept: Flags) -> float:
+    def gain(kept: Mask) -> float:
         return auc(labels[kept], richer[kept]) - auc(labels[kept], plainer[kept])
 
     group = np.unique(servers, return_inverse=True)[1] % _JACKKNIFE_GROUPS
@@ -83,7 +83,7 @@ def auc_gain(
     return FeatureGain(model, estimate, low, high, bool(low > 0))
 
 
-def spearman(features: pl.DataFrame, labels: Flags, chances: Floats) -> dict[str, dict[str, float]]:
+def spearman(features: pl.DataFrame, labels: Mask, chances: Floats) -> dict[str, dict[str, float]]:
     """Each feature's rank correlation with the true class and with the predicted chance."""
     from scipy.stats import spearmanr
 
@@ -105,7 +105,7 @@ class LabeledRows:
     rows: pl.DataFrame
     """Who each row is, and the label with what it was made from."""
     features: pl.DataFrame
-    labels: Flags
+    labels: Mask
     servers: Codes
     units: Longs
     """What the paper splits by: the node or the path. A unit's rows are together and in order."""
@@ -122,10 +122,10 @@ class FitTask:
     """One fit: learn from the rows that are not tested."""
 
     matrix: Floats
-    labels: Flags
+    labels: Mask
     servers: Codes
     units: Longs
-    is_test: Flags
+    is_test: Mask
     seed: int
 
 
@@ -145,12 +145,12 @@ Classifier = Callable[[FitTask], tuple[Floats, Floats | None]]
 """Gives the tested rows' chances of True, and the columns' importances if it has any."""
 
 
-def split(examples: LabeledRows, how: str, seed: int) -> list[Flags]:
+def split(examples: LabeledRows, how: str, seed: int) -> list[Mask]:
     """The test sets for a value of `--split`."""
     return (split_as_paper if how == "paper" else split_by_server)(examples, seed)
 
 
-def split_by_server(examples: LabeledRows, seed: int) -> list[Flags]:
+def split_by_server(examples: LabeledRows, seed: int) -> list[Mask]:
     """Test sets that hold each server once. The largest are dealt first, to even them out."""
     _, server, sizes = np.unique(examples.servers, return_inverse=True, return_counts=True)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
@@ -161,14 +161,14 @@ def split_by_server(examples: LabeledRows, seed: int) -> list[Flags]:
     return [fold[server] == number for number in np.flatnonzero(filled)]
 
 
-def split_as_paper(examples: LabeledRows, seed: int) -> list[Flags]:
+def split_as_paper(examples: LabeledRows, seed: int) -> list[Mask]:
     """One test set of random nodes or paths."""
     units = np.unique(examples.units)
     tested = units[sampled(len(units), round(examples.paper_test_share * len(units)), seed)]
     return [np.isin(examples.units, tested)]
 
 
-def shortfall(examples: LabeledRows, tests: list[Flags]) -> str | None:
+def shortfall(examples: LabeledRows, tests: list[Mask]) -> str | None:
     """Why these examples cannot be learned from and tested, if so."""
     counts = np.bincount(examples.labels, minlength=2)
     if counts.min() < MIN_PER_CLASS:
@@ -207,9 +207,9 @@ def lstm(trial: FitTask) -> tuple[Floats, None]:
 
 
 def compare(
-    examples: LabeledRows, tests: list[Flags], classifiers: Mapping[str, Classifier], seed: int
+    examples: LabeledRows, tests: list[Mask], classifiers: Mapping[str, Classifier], seed: int
 ) -> ClassifierComparison:
-    """The last classifier is correlated."""
+    """Test each classifier with and without friendship. Correlations are with the last one."""
     is_tested = np.any(tests, axis=0)
     labels, social = examples.labels[is_tested], examples.friendship_features
     variants = [(name, True) for name in classifiers if social] + [(n, False) for n in classifiers]
@@ -233,7 +233,7 @@ def compare(
 
 
 def gain_from(
-    examples: LabeledRows, tests: list[Flags], both: pl.DataFrame, extra: pl.DataFrame, seed: int
+    examples: LabeledRows, tests: list[Mask], both: pl.DataFrame, extra: pl.DataFrame, seed: int
 ) -> FeatureGain:
     """What `extra` features add to the forest, tested as friendship is. Each forest has `both`."""
     is_tested, plain = np.any(tests, axis=0), examples.features.hstack(both)
@@ -250,7 +250,7 @@ def _held_out(
     classifier: Classifier,
     examples: LabeledRows,
     features: pl.DataFrame,
-    tests: list[Flags],
+    tests: list[Mask],
     seed: int,
 ) -> tuple[Floats, dict[str, float]]:
     """Each tested row's chance from the fit that did not see it, and the mean importances."""

@@ -16,9 +16,9 @@ from gamepay_cli.mobility.classification.classify import LabeledRows
 from gamepay_cli.mobility.history import (
     DAY,
     Codes,
-    Flags,
     Floats,
     Longs,
+    Mask,
     grouped,
     microseconds,
     sampled,
@@ -90,7 +90,7 @@ def _quarters(networks: Networks, span: tuple[int, int]) -> Longs:
 
 
 def _growth_features(
-    networks: Networks, friendships: Friendships, is_early: Flags, nodes: Codes, quarter: Longs
+    networks: Networks, friendships: Friendships, is_early: Mask, nodes: Codes, quarter: Longs
 ) -> pl.DataFrame:
     """Table 3's growth features, from the early edges and the friendships made by then."""
     follows, visits = networks.follows, networks.history.visits

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from gamepay_cli.mobility.history import Flags, Floats, Longs
+from gamepay_cli.mobility.history import Floats, Longs, Mask
 
 UNITS = (32, 8)
 LEARNING_RATE = 0.001
@@ -50,7 +50,7 @@ class PaceLstm(eqx.Module):  # type: ignore[misc]
 
 
 def late_chances(
-    matrix: Floats, is_late: Flags, paths: Longs, sides: tuple[Flags, Flags, Flags], seed: int
+    matrix: Floats, is_late: Mask, paths: Longs, sides: tuple[Mask, Mask, Mask], seed: int
 ) -> Floats:
     """The chances for the last of three sets of paths: to learn from, to stop by, and to test."""
     logged = np.sign(matrix) * np.log1p(np.abs(matrix))

@@ -18,16 +18,16 @@ from gamepay_cli.mobility.forecast.known_at_cutoff import KnownAtCutoff
 from gamepay_cli.mobility.forecast.losses import Exposure, LossForecast, exposure_at, forecast_loss
 from gamepay_cli.mobility.forecast.next_server import NextServerModel, best_first, not_yet_visited
 from gamepay_cli.mobility.forecast.replay import Replay
-from gamepay_cli.mobility.forecast.signals import PULL, SignalSource
+from gamepay_cli.mobility.forecast.signals import INFLUENCE, SignalSource
 from gamepay_cli.mobility.groups import PlayerGroups
 from gamepay_cli.mobility.history import (
     DAY,
     NO_SERVER,
     Codes,
-    Flags,
     Floats,
     History,
     Longs,
+    Mask,
     last_matches,
     totals,
 )
@@ -70,11 +70,11 @@ class Displacement:
         self._choices = _Choices(known, model, self.players, matches * known.is_open[visits.server])
 
     @property
-    def is_merged(self) -> Flags:
+    def is_merged(self) -> Mask:
         return np.not_equal(self._taken_to, NO_SERVER)
 
     @property
-    def has_nowhere(self) -> Flags:
+    def has_nowhere(self) -> Mask:
         """Whether they have played on no server in the window that stays open."""
         return ~self._choices.has_habit & ~self.is_merged
 
@@ -133,8 +133,8 @@ class _Choices:
             players, model.signal_weights
         )
         pace, common = restlessness[signals.place], attraction[signals.server]
-        pull = signals.values[:, PULL] * model.appeal(known)[signals.server]
-        lure = -np.expm1(-pace * (pull + common))
+        influence = signals.values[:, INFLUENCE] * model.appeal(known)[signals.server]
+        arriving = -np.expm1(-pace * (influence + common))
         theirs = np.flatnonzero(np.isin(visits.player, players))
         owner, familiar = np.searchsorted(players, visits.player[theirs]), visits.server[theirs]
         habit = -np.expm1(-matches[theirs] * (timing.horizon / timing.window))
@@ -144,11 +144,11 @@ class _Choices:
         self._restlessness, self._attraction = restlessness, attraction
         self._place = np.concatenate([owner, signals.place])
         self._server = np.concatenate([familiar, signals.server])
-        self._listed = np.concatenate([habit, lure - pace * common])
+        self._listed = np.concatenate([habit, arriving - pace * common])
         self._total = totals(self._place, self._listed, len(players)) + restlessness * unvisited
         self.has_habit = totals(owner, habit, len(players)) > 0
 
-        chances = np.concatenate([habit, lure])
+        chances = np.concatenate([habit, arriving])
         order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)]
         places, best = np.unique(self._place[order], return_index=True)
         self.likeliest = np.full(len(players), NO_SERVER, np.int32)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gamepay_cli.mobility.history import Flags, Floats, Longs, weighted
+from gamepay_cli.mobility.history import Floats, Longs, Mask, weighted
 
 CHECKED_PERIODS = 3
 """A forecast goes by how so many earlier ones fared."""
@@ -74,7 +74,7 @@ class CountForecaster:
         """All three are for the servers that were open."""
         self._past = [*self._past, (model, rule, happened)][-CHECKED_PERIODS:]
 
-    def forecast(self, model: Floats, rule: Floats, is_open: Flags) -> CountForecast:
+    def forecast(self, model: Floats, rule: Floats, is_open: Mask) -> CountForecast:
         lean = self._lean()
         expected = np.where(is_open, model + lean * (rule - model), model)
         past = [
@@ -96,7 +96,7 @@ class CountForecaster:
 
 
 def interval(
-    expected: Floats, is_open: Flags, past: Sequence[tuple[Floats, Longs]]
+    expected: Floats, is_open: Mask, past: Sequence[tuple[Floats, Longs]]
 ) -> tuple[Longs, Longs]:
     """Bounds that hold LEVEL of the outcomes, going by `past` forecasts and what then happened.
 

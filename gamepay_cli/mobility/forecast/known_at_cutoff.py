@@ -12,10 +12,11 @@ from gamepay_cli.mobility.contacts import companions
 from gamepay_cli.mobility.history import (
     DAY,
     Codes,
-    Flags,
     Floats,
     History,
     Longs,
+    Mask,
+    are_moves,
     fading,
     first_matches,
     homes,
@@ -141,15 +142,15 @@ class KnownAtCutoff:
     popularity: Floats
     """A row for each server, and zeros for one that has not opened yet."""
     condition: Floats
-    is_closed: Flags
+    is_closed: Mask
     routes: Routes
 
     @property
-    def is_known(self) -> Flags:
+    def is_known(self) -> Mask:
         return self.count("exists") > 0
 
     @property
-    def is_open(self) -> Flags:
+    def is_open(self) -> Mask:
         return self.is_known & ~self.is_closed
 
     @cached_property
@@ -204,10 +205,10 @@ def _pace(past: History, cutoff: int, timing: ForecastTiming, span: int, weights
 
 def _popularity(past: History, cutoff: int, timing: ForecastTiming, initiative: Floats) -> Floats:
     visits, pace = past.visits, partial(_pace, past, cutoff, timing)
-    is_first = (np.diff(visits.player, prepend=-1) > 0).astype(np.float64)
+    is_first = (~are_moves(visits)).astype(np.float64)
     lasting = initiative * fading(visits.arrival, cutoff, 2 * timing.window)
 
-    def count(chosen: Flags) -> Longs:
+    def count(chosen: Mask) -> Longs:
         return np.bincount(visits.server[chosen], minlength=past.server_count)
 
     columns = {
@@ -242,13 +243,12 @@ def _traits(
     timing: ForecastTiming,
     active: Codes,
     matches: Longs,
-    lost_home: Flags,
+    lost_home: Mask,
 ) -> Floats:
     rows, visits = past.rows, past.visits
     first = rows.time[rows.by_player[rows.player_offsets[active]]]
     last = rows.time[rows.by_player[rows.player_offsets[active + 1] - 1]]
-    is_move = np.diff(visits.player, prepend=-1) == 0
-    recent = visits.player[is_move & (visits.arrival >= cutoff - timing.horizon)]
+    recent = visits.player[are_moves(visits) & (visits.arrival >= cutoff - timing.horizon)]
     seen = min(timing.window, cutoff - timing.start)
     columns = {
         "matches": matches * (timing.window / seen),

@@ -19,9 +19,9 @@ from gamepay_cli.mobility.history import (
     DAY,
     NO_SERVER,
     Codes,
-    Flags,
     Floats,
     History,
+    Mask,
     sampled,
 )
 
@@ -42,7 +42,7 @@ class Exposure:
     players: Codes
     usually: Floats
     """Each one's chance of a match in the horizon, if nothing closed."""
-    is_resident: Flags
+    is_resident: Mask
     """Whether their latest match was on a closing server, and no merger takes them along."""
 
     def staying_share(self) -> Floats:

@@ -24,7 +24,7 @@ from gamepay_cli.mobility.forecast.known_at_cutoff import (
     TRAITS,
     KnownAtCutoff,
 )
-from gamepay_cli.mobility.forecast.signals import PULL, SIGNALS, TOP, VOTES, SignalSource
+from gamepay_cli.mobility.forecast.signals import INFLUENCE, SIGNALS, TOP, VOTES, SignalSource
 from gamepay_cli.mobility.history import (
     NO_SERVER,
     Codes,
@@ -36,7 +36,7 @@ from gamepay_cli.mobility.history import (
     weighted,
 )
 
-LESSON_PLAYERS = 20_000
+SAMPLED_PLAYERS = 20_000
 """At most so many active players of each past period are learned from."""
 _BLOCK = 2048
 _WIDTH = len(SIGNALS) + len(POPULARITY)
@@ -70,8 +70,8 @@ def outcome_of(history: History, known: KnownAtCutoff) -> HorizonArrivals:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """One past period, reduced to what the likelihood needs."""
+class PlayerSums:
+    """The sufficient statistics of one past period, with a row for each sampled player."""
 
     traits: Floats
     totals: Floats
@@ -82,7 +82,7 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class ServerLesson:
+class ServerSums:
     """The same period, with a row for each open server."""
 
     condition: Floats
@@ -91,7 +91,7 @@ class ServerLesson:
     arrivals: Longs
 
 
-PeriodLesson = tuple[Lesson, ServerLesson]
+PeriodSums = tuple[PlayerSums, ServerSums]
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class NextServerModel:
 
     @property
     def signal_weights(self) -> Floats:
-        """They give the pull, which times appeal is the rest of a listed pair's rate."""
+        """Their weighted sum, times appeal, is the rest of a listed pair's rate."""
         return self.weights[: len(SIGNALS)]
 
 
@@ -132,8 +132,8 @@ def shares(known: KnownAtCutoff) -> Floats:
     return np.asarray(popularity / np.maximum(popularity.sum(axis=0), 1))
 
 
-def lesson_of(known: KnownAtCutoff, outcome: HorizonArrivals, seed: int) -> PeriodLesson:
-    picked = sampled(len(known.active), LESSON_PLAYERS, seed)
+def period_sums(known: KnownAtCutoff, outcome: HorizonArrivals, seed: int) -> PeriodSums:
+    picked = sampled(len(known.active), SAMPLED_PLAYERS, seed)
     players, visits, popular = known.active[picked], known.history.visits, shares(known)
     counts = np.isin(outcome.player, players) & known.is_open[outcome.server]
     mover, server = np.searchsorted(players, outcome.player[counts]), outcome.server[counts]
@@ -150,8 +150,8 @@ def lesson_of(known: KnownAtCutoff, outcome: HorizonArrivals, seed: int) -> Peri
     drawn = np.hstack([of_server, popular * strangers[:, None]])
     arrived = np.bincount(server, minlength=count)
     return (
-        Lesson(known.traits[picked], totals, mover.astype(np.int32), chosen),
-        ServerLesson(known.condition[kept], drawn[kept], arrived[kept]),
+        PlayerSums(known.traits[picked], totals, mover.astype(np.int32), chosen),
+        ServerSums(known.condition[kept], drawn[kept], arrived[kept]),
     )
 
 
@@ -183,35 +183,35 @@ def _summed(owners: Codes | Longs, rows: Floats, count: int) -> Floats:
     return np.asarray(belongs @ rows)
 
 
-def fit(periods: Sequence[PeriodLesson]) -> NextServerModel:
+def fit(periods: Sequence[PeriodSums]) -> NextServerModel:
     """Maximum likelihood over all (player, new server) pairs of some past periods.
 
     A weak prior credits each signal with a tenth of an arrival, and holds the slopes near zero.
     """
     from scipy.optimize import minimize
 
-    lessons = [lesson for lesson, _ in periods]
-    starts = np.cumsum([0, *(len(lesson.traits) for lesson in lessons)])
-    traits = np.concatenate([lesson.traits for lesson in lessons])
+    of_players = [sums for sums, _ in periods]
+    starts = np.cumsum([0, *(len(sums.traits) for sums in of_players)])
+    traits = np.concatenate([sums.traits for sums in of_players])
     usual = traits.mean(axis=0)
-    pooled = Lesson(
+    pooled = PlayerSums(
         traits - usual,
-        np.concatenate([lesson.totals for lesson in lessons]),
-        np.concatenate([lesson.mover + starts[n] for n, lesson in enumerate(lessons)]),
-        np.concatenate([lesson.chosen for lesson in lessons]),
+        np.concatenate([sums.totals for sums in of_players]),
+        np.concatenate([sums.mover + starts[n] for n, sums in enumerate(of_players)]),
+        np.concatenate([sums.chosen for sums in of_players]),
     )
     even = (len(pooled.mover) + 1) / _WIDTH / (pooled.totals.sum(axis=0) + 1)
     start = np.concatenate([np.log(even), np.zeros(len(TRAITS))])
     bounds = [(-30, 10)] * _WIDTH + [(-3, 3)] * len(TRAITS)
     best = minimize(_loss, start, (pooled,), "L-BFGS-B", jac=True, bounds=bounds, tol=1e-7).x
     weights = np.exp(best[:_WIDTH])
-    servers = [lesson for _, lesson in periods if lesson.arrivals.any()]
+    servers = [sums for _, sums in periods if sums.arrivals.any()]
     appeal = minimize(_appeal_loss, UNFITTED.appeal_slopes, (servers, weights), jac=True).x
     return NextServerModel(weights, best[_WIDTH:], usual, appeal)
 
 
 def _appeal_loss(
-    slopes: Floats, periods: Sequence[ServerLesson], weights: Floats
+    slopes: Floats, periods: Sequence[ServerSums], weights: Floats
 ) -> tuple[float, Floats]:
     """As `_loss`, for how each period's arrivals were shared out among the servers."""
     from scipy.special import log_softmax
@@ -227,7 +227,7 @@ def _appeal_loss(
     return loss, gradient
 
 
-def _loss(parameters: Floats, data: Lesson) -> tuple[float, Floats]:
+def _loss(parameters: Floats, data: PlayerSums) -> tuple[float, Floats]:
     """The penalised negative log-likelihood, and its gradient.
 
     Every pair costs its rate; one that happened gets that back and costs -log(1 - exp(-rate)).
@@ -277,8 +277,8 @@ def rank_servers(known: KnownAtCutoff, model: NextServerModel) -> ServerRanking:
         chosen = order[start:stop]
         signals = source.of(known.active[chosen], model.signal_weights)
         place, server, pace = signals.place, signals.server, restlessness[chosen][signals.place]
-        votes, pull = signals.values[:, VOTES].copy(), signals.values[:, PULL]
-        chance = -np.expm1(-pace * (pull * appeal[server] + attraction[server]))
+        votes, influence = signals.values[:, VOTES].copy(), signals.values[:, INFLUENCE]
+        chance = -np.expm1(-pace * (influence * appeal[server] + attraction[server]))
         scores = chance, votes, size[server], arrivals[server]
         best = [_best(place, score, by_size[server], stop - start) for score in scores]
         servers = np.append(server, np.int32(NO_SERVER))

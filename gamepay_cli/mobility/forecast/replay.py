@@ -25,11 +25,11 @@ from gamepay_cli.mobility.forecast.next_server import (
     UNFITTED,
     HorizonArrivals,
     NextServerModel,
-    PeriodLesson,
+    PeriodSums,
     ServerRanking,
     fit,
-    lesson_of,
     outcome_of,
+    period_sums,
     rank_servers,
 )
 from gamepay_cli.mobility.history import NO_SERVER, Floats, History, Longs, weighted
@@ -126,7 +126,7 @@ class Replay:
         self.backtest: ForecastScores | None = None
         """How the forecast for the last horizon fared."""
         self._seed, self.known_at = seed, KnownLog(self.history, timing).at
-        self._lessons: dict[int, PeriodLesson] = {}
+        self._periods: dict[int, PeriodSums] = {}
         self._sources: list[Floats] = []
         self._outsiders: list[Longs] = []
         self._forecaster = CountForecaster()
@@ -137,8 +137,8 @@ class Replay:
 
     def model_at(self, cutoff: int) -> NextServerModel:
         """Fitted on the horizons that had ended by then."""
-        lessons = [lesson for end, lesson in self._lessons.items() if end <= cutoff]
-        return fit(lessons) if lessons else UNFITTED
+        periods = [sums for end, sums in self._periods.items() if end <= cutoff]
+        return fit(periods) if periods else UNFITTED
 
     def latest(self) -> Forecast:
         known = self.known_at(self.cutoff)
@@ -148,14 +148,14 @@ class Replay:
 
     def _learn(self, known: KnownAtCutoff, is_checked: bool) -> None:
         outcome, end = outcome_of(self.history, known), known.cutoff + self.timing.horizon
-        if is_checked and self._lessons:
+        if is_checked and self._periods:
             ranking = rank_servers(known, self.model_at(known.cutoff))
             if end == self.cutoff:
                 self.backtest = judge(known, ranking, self._arrivals(known, ranking), outcome)
             model, rule = (x[known.is_open[known.is_known]] for x in self._guesses(known, ranking))
             self._forecaster.learn(model, rule, outcome.arrivals[known.is_open])
         if len(known.active):
-            self._lessons[end] = lesson_of(known, outcome, self._seed)
+            self._periods[end] = period_sums(known, outcome, self._seed)
             self._sources.append(_sources(known)[known.is_known])
             unnamed = np.where(known.is_closed, outcome.arrivals, outcome.outsiders)
             self._outsiders.append(unnamed[known.is_known])
@@ -167,8 +167,8 @@ class Replay:
         return expected[known.is_known], arrival_rules(known, ranking)["busiest"]
 
     def _arrivals(self, known: KnownAtCutoff, ranking: ServerRanking) -> pl.DataFrame:
-        listed, visits = np.flatnonzero(known.is_known & bool(self._lessons)), known.history.visits
-        guesses = self._guesses(known, ranking) if self._lessons else np.empty((2, 0))
+        listed, visits = np.flatnonzero(known.is_known & bool(self._periods)), known.history.visits
+        guesses = self._guesses(known, ranking) if self._periods else np.empty((2, 0))
         forecast = self._forecaster.forecast(guesses[0], guesses[1], known.is_open[listed])
         recent = visits.server[visits.arrival >= known.cutoff - known.timing.horizon]
         return pl.DataFrame({"server": listed, **vars(forecast)}).with_columns(

@@ -11,9 +11,9 @@ from gamepay_cli.mobility.forecast.known_at_cutoff import FLOWS, KnownAtCutoff, 
 from gamepay_cli.mobility.history import (
     NO_SERVER,
     Codes,
-    Flags,
     Floats,
     Longs,
+    Mask,
     Rows,
     Visits,
     fading,
@@ -30,7 +30,7 @@ it is their latest, reached since the player's own last match."""
 SHARES = tuple(f"{tie}_coplayers_{presence}" for tie in TIES for presence in PRESENCES)
 SIGNALS = (*SHARES, *FLOWS, *(f"{name}_squared" for name in SHARES))
 """The squares let one close co-player who left count for more than many strangers."""
-VOTES, PULL = 0, 1
+VOTES, INFLUENCE = 0, 1
 """The share of all co-players who are on the server now, and the weighted sum of the signals."""
 _NO_WEIGHTS = np.empty(0)
 _FAINTEST = 1e-30
@@ -58,7 +58,7 @@ class _Lookups(NamedTuple):
     presence: Array
     """For each visit, a column for each of PRESENCES."""
     home: Codes
-    is_open: Flags
+    is_open: Mask
     fallbacks: Codes
 
 
@@ -90,7 +90,7 @@ class SignalSource:
         self._lookups = _Lookups(contacts, presence, known.home, known.is_open, orders)
 
     def of(self, players: Codes, weights: Floats = _NO_WEIGHTS) -> Signals:
-        """With a weight for each of SIGNALS, the only columns are VOTES and PULL."""
+        """With a weight for each of SIGNALS, the only columns are VOTES and INFLUENCE."""
         rows, visits = self._known.history.rows, self._known.history.visits
         return Signals(*_signals(rows, visits, self._known.routes, self._lookups, players, weights))
 
@@ -220,13 +220,13 @@ def _add_others(routes: Routes, lookups: _Lookups, u: int, visited: int, tally: 
 
 @inlined
 def _write(sums: Floats, slot: int, weights: Floats, values: Floats, pair: int) -> None:
-    width, pull = len(SHARES) + len(FLOWS), 0.0
+    width, influence = len(SHARES) + len(FLOWS), 0.0
     if len(weights):
         for column in range(width):
-            pull += weights[column] * sums[slot, column]
+            influence += weights[column] * sums[slot, column]
         for column in range(len(SHARES)):
-            pull += weights[width + column] * sums[slot, column] ** 2
-        values[pair, VOTES], values[pair, PULL] = sums[slot, VOTES], pull
+            influence += weights[width + column] * sums[slot, column] ** 2
+        values[pair, VOTES], values[pair, INFLUENCE] = sums[slot, VOTES], influence
         return
     for column in range(width):
         values[pair, column] = sums[slot, column]

@@ -15,9 +15,9 @@ from gamepay_cli.compiled.jit import kernel
 from gamepay_cli.mobility.contacts import coplayer_servers
 from gamepay_cli.mobility.history import (
     Codes,
-    Flags,
     History,
     Longs,
+    Mask,
     Rows,
     Visits,
     first_matches,
@@ -112,7 +112,7 @@ def _choices(history: History, arrivals: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _is_new(history: History, players: Codes, times: Longs, servers: Codes) -> Flags:
+def _is_new(history: History, players: Codes, times: Longs, servers: Codes) -> Mask:
     """For each party, whether each party's destination would have been new to them."""
     visits, is_new = history.visits, np.empty((len(players), len(players)), np.bool_)
     for party, player in enumerate(players):
@@ -123,7 +123,7 @@ def _is_new(history: History, players: Codes, times: Longs, servers: Codes) -> F
 
 
 @kernel
-def _deal(is_new: Flags, hits: Longs, random: np.random.Generator, counts: Longs) -> None:
+def _deal(is_new: Mask, hits: Longs, random: np.random.Generator, counts: Longs) -> None:
     """Add a block's hits under each of many deals, which random swaps lead from one to the next."""
     size = len(is_new)
     taken = np.arange(size)

@@ -9,7 +9,7 @@ from gamepay_cli.graph.build import from_edges, from_groups
 from gamepay_cli.graph.communities import connected_components
 from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.numbering import positions
-from gamepay_cli.mobility.history import DAY, NO_SERVER, Codes, Flags, History, Longs, as_times
+from gamepay_cli.mobility.history import DAY, NO_SERVER, Codes, History, Longs, Mask, as_times
 
 _ALWAYS = np.iinfo(np.int64).min
 
@@ -27,7 +27,7 @@ class Friendships:
     def ends(self) -> tuple[Codes, Codes]:
         return (self.pairs >> 32).astype(np.int32), (self.pairs & 0xFFFFFFFF).astype(np.int32)
 
-    def between(self, first: Codes, second: Codes, times: Longs) -> Flags:
+    def between(self, first: Codes, second: Codes, times: Longs) -> Mask:
         """Whether each two players had become friends before the time given for them."""
         if not len(self):
             return np.zeros(len(first), np.bool_)

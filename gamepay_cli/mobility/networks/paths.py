@@ -9,10 +9,10 @@ from gamepay_cli.compiled.jit import kernel
 from gamepay_cli.mobility.history import (
     DAY,
     Codes,
-    Flags,
     Floats,
     History,
     Longs,
+    Mask,
     Visits,
     moves,
 )
@@ -121,7 +121,7 @@ def flow_table(history: History, period: int) -> pl.DataFrame:
     )
 
 
-def leader_tables(history: History, follows: Follows, has_left: Flags) -> list[pl.DataFrame]:
+def leader_tables(history: History, follows: Follows, has_left: Mask) -> list[pl.DataFrame]:
     """The followed who still play, and those who have left, by their distinct followers.
 
     `brought` counts the arrivals whose parent they were, so each arrival is credited once.
