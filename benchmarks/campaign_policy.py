@@ -5,10 +5,11 @@ import logging
 import subprocess
 import sys
 from collections import Counter
-from datetime import date
+from copy import deepcopy
 from logging.handlers import BufferingHandler
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from benchmarks import measure
@@ -17,16 +18,21 @@ from benchmarks.games import DAYS
 from gamepay_cli import api
 from gamepay_cli.campaigns.selection import in_lasting_holdout
 from gamepay_cli.periods import midnight, shift
-from gamepay_cli.schemas import IS_PURCHASE
 from gamepay_cli.simulator.config import GameConfig
-from gamepay_cli.simulator.game import simulate_days
+from gamepay_cli.simulator.world import FIRST_DAY, World
+from gamepay_cli.tasks.labels import Periods
+from gamepay_cli.tasks.targets import FirstPurchase, target_named
+from gamepay_cli.workspace.tables import Tables
+from gamepay_cli.workspace.workspace import Workspace
 
 CAP, CAP_DAYS, LASTING = 2, 21, 0.2
 CAMPAIGNS: dict[str, dict[str, Any]] = {
-    "starter": {"cooldown": HORIZON, "offer": {"pack": 0.05}},
-    "bundle": {"cooldown": 7, "offer": {"bundle": 0.1}, "overlap": True},
-    "comeback": {"cooldown": HORIZON, "offer": {"gift": 0.02}, "where": "recency > 2"},
+    "starter": {"target": "first-purchase", "cooldown": HORIZON, "offer": {"pack": 0.05}},
+    "bundle": {"target": "purchase", "cooldown": 7, "offer": {"bundle": 0.1}, "overlap": True},
+    "comeback": {"target": "churn", "cooldown": HORIZON, "offer": {"gift": 0.02}},
 }
+TARGETS = [design["target"] for design in CAMPAIGNS.values()]
+_FUTURES = 20
 # Dies at one of the renames by which files take their places.
 _KILLED = """
 import ast, itertools, os, sys
@@ -46,8 +52,10 @@ def nights(game: Studio, count: int, top: int) -> tuple[pl.DataFrame, pl.DataFra
     rules = {"cap": f"{CAP}/{CAP_DAYS}", "holdout": LASTING, "where": "country != 'DE'"}
     api.campaign_policy(game.workspace, exclude=opt_outs, **rules)
     for night in range(count):
-        api.run(workspace=game.workspace, model="logistic", retrain_days=7)
-        scores.append(api.load_scores(game.workspace).with_columns(day=game.today))
+        api.run(workspace=game.workspace, target=TARGETS, model="logistic", retrain_days=7)
+        for target in TARGETS:
+            scored = api.load_scores(game.workspace, target=target)["player_id", "probability"]
+            scores.append(scored.with_columns(day=game.today, target=pl.lit(target)))
         for name, design in CAMPAIGNS.items():
             flags = {"name": name, "workspace": str(game.workspace), "top": top, "holdout": 0.3}
             flags |= {"max_age": 100_000, "waive": "backtest", **design}
@@ -81,25 +89,50 @@ def broken_rules(game: Studio, sent: pl.DataFrame) -> dict[str, int]:
     )
     overlaps = sent.filter(pl.col("campaign") != "bundle").join(members, "player_id")
     is_other = pl.col("campaign") != pl.col("campaign_right")
+    is_to_buy = pl.col("campaign") != "comeback"
     return {
         "cap": int((recent.group_by("player_id", "day", "campaign").len()["len"] > CAP).sum()),
         "holdout": int(in_lasting_holdout(sent["player_id"], LASTING).sum()),
         "opt-outs": int(sent["opted_out"].sum()),
         "consent": known.filter(country="DE").height,
-        "minors": known.filter(pl.col("age").cast(float) < 18).height,
+        "minors": known.filter(pl.col("age").cast(float) < 18, is_to_buy).height,
         "overlap": overlaps.filter(is_other, days.is_between(1, HORIZON, "left")).height,
         "unrecorded": sent.join(members, members.columns, "anti").join(people, "player_id").height,
     }
 
 
-def first_purchases(payments: pl.DataFrame) -> pl.DataFrame:
-    return payments.filter(IS_PURCHASE).group_by("player_id").agg(first=pl.min("time").dt.date())
+def true_gains(config: GameConfig, tables: Tables) -> tuple[float, float]:
+    """New payers since the first night and their spend, less the mean of futures with no offers.
+
+    A made-up offer changes only first purchases, so earlier payers gain exactly nothing. One twin
+    game would not do: its luck parts from the real one's with the first offer.
+    """
+    random = np.random.default_rng(config.seed).spawn(1)[0]
+    world, futures = World(config, random), []
+    for day in range(FIRST_DAY, DAYS):
+        world.play(day)
+    was_free = np.isnan(world.first_paid)
+    for seed in range(_FUTURES):
+        twin, luck = deepcopy((world, random))
+        luck.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        sold = (twin.play(day).payments for day in range(DAYS, config.days))
+        spent = sum(x.amounts[was_free[x.players]].sum() for x in sold)
+        futures.append([np.isfinite(twin.first_paid[was_free]).sum(), spent])
+    ids = tables.read("payments")["player_id"].unique()
+    since = Periods.alike(ids, shift(config.start, DAYS), shift(config.start, config.days))
+    is_new, (payers, revenue) = FirstPurchase().outcomes(tables, since), np.mean(futures, 0)
+    return is_new.sum() - payers, is_new @ since.net_spend(tables) - revenue
 
 
-def promised_and_came(scores: pl.DataFrame, payments: pl.DataFrame) -> tuple[float, int]:
-    days = (pl.col("first") - pl.col("day")).dt.total_days().fill_null(HORIZON)
-    free = scores.join(first_purchases(payments), "player_id", "left").filter(days >= 0)
-    return float(free["probability"].sum()), free.filter(days < HORIZON).height
+def promised_and_came(scores: pl.DataFrame, target: str, tables: Tables) -> tuple[float, float]:
+    """Over all nights, among the lasting holdout, whose outcomes no offer has changed."""
+    scores = scores.filter(in_lasting_holdout(scores["player_id"], LASTING), target=target)
+    periods = (
+        Periods.alike(night["player_id"], day, shift(day, HORIZON))
+        for (day,), night in scores.group_by("day")
+    )
+    came = sum(target_named(target).outcomes(tables, x).sum() for x in periods)
+    return float(scores["probability"].sum()), came
 
 
 def main() -> None:
@@ -113,44 +146,29 @@ def main() -> None:
     knobs: dict[str, Any] = {"players": size.players, "days": DAYS + size.nights + HORIZON}
     knobs |= {"offer_effect": 0.15, "spillover": 0, "matches_per_day": 0}
     with studio(model="logistic", **knobs) as game:
-        first: date = game.today
         sent, scores, kills = nights(game, size.nights, size.players // 200)
         game.play(HORIZON)
-        broken, total = (
-            broken_rules(game, sent),
-            api.campaign_readout(None, game.workspace, all=True),
-        )
-        payments = api.load_table("payments", game.workspace)
+        broken, tables = broken_rules(game, sent), Workspace(str(game.workspace)).tables
+        total = api.campaign_readout(None, game.workspace, all=True)
+        new_payers, revenue = true_gains(GameConfig(**knobs), tables)
+        kept = {target: promised_and_came(scores, target, tables) for target in TARGETS}
     measure.table(["offers", "kills", *broken], [[sent.height, kills, *broken.values()]])
-    measure.check(not any(broken.values()), "no rule is ever broken")
-    for text, times in Counter(x.getMessage()[:90] for x in said.buffer).most_common(5):
+    for text, times in Counter(x.getMessage()[:50] for x in said.buffer).most_common(5):
         print(f"Warned {times} times: {text}")
-
-    untouched = pl.concat(day.tables["payments"] for day in simulate_days(GameConfig(**knobs)))
-    # Offers change only first purchases. What others spend differs by luck between the games.
-    both = pl.concat([first_purchases(payments), first_purchases(untouched)])
-    swayed = pl.col("player_id").is_in(both.filter(both.is_unique())["player_id"].implode())
-    since = swayed & pl.col("time").dt.date().is_between(first, shift(game.today, -1))
-    extra = payments.filter(since)["amount"].sum() - untouched.filter(since)["amount"].sum()
     payers, profit = total["new_payers"], total["profit"]
     rows = [
-        ["new payers", game.swayed, payers["effect"], *payers["interval"]],
-        ["profit", float(extra) - profit["cost"], profit["estimate"], *profit["interval"]],
+        ["new payers", new_payers, payers["effect"], *payers["interval"]],
+        ["profit", revenue - profit["cost"], profit["estimate"], *profit["interval"]],
     ]
     measure.table(
         ["in all", "true", "read out", "from", "to"], [[x[0], *map(round, x[1:])] for x in rows]
     )
+    errors = {target: told / came - 1 for target, (told, came) in kept.items()}
+    shown = [[x, *map(round, kept[x]), f"{errors[x]:+.0%}"] for x in kept]
+    measure.table(["in the lasting holdout", "promised", "came", "error"], shown)
+    measure.check(not any(broken.values()), "no rule is ever broken")
     measure.check(all(x[3] <= x[1] <= x[4] for x in rows), "readout --all holds the true totals")
-
-    lasting = scores.filter(in_lasting_holdout(scores["player_id"], LASTING))
-    kept = {
-        "everyone, in the same game with no offers": promised_and_came(scores, untouched),
-        "the lasting holdout": promised_and_came(lasting, payments),
-    }
-    shown = [[x, round(told), came, f"{told / came - 1:+.0%}"] for x, (told, came) in kept.items()]
-    measure.table(["first purchases of", "promised", "came", "error"], shown)
-    told, came = next(iter(kept.values()))
-    measure.check(abs(told / came - 1) <= 0.15, "promises stay within 15%")
+    measure.check(max(map(abs, errors.values())) <= 0.15, "promises stay within 15%")
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ class CampaignReadout(Command):
 
         with self.open() as job:
             if self.request.all:
-                return policy.read_out_all(job, self.request.logs.timezone)
+                return policy.read_out_all(job, self.request.logs.timezone, self.request.offers)
             return readout.run(job, self.request)
 
     def render(self, result: Json) -> None:

@@ -150,6 +150,27 @@ def test_all_campaigns_are_read_out_against_the_lasting_holdout(game):
     assert "made a profit" in game("campaign", "readout", "--all").out
 
 
+def test_the_total_has_no_verdict_until_every_campaign_has_a_cost(game):
+    api.campaign_policy(holdout=0.3)
+    select("a", as_of=EARLIER, offer={"gift": 0.5})
+    select("b", as_of=EARLIER)
+    total = api.campaign_readout(all=True)
+    assert (total["verdict"], total["profit"]["cost"]) == ("no_cost", None)
+    assert "--offer b=COST." in total["findings"][-1]
+    assert api.campaign_readout(all=True, offer={"b": 1})["profit"]["cost"] == 300
+    assert "a, b" in game("campaign", "readout", "--all", "--offer", "gift=1", code=2).message
+
+
+def test_an_earlier_payer_adds_no_noise_to_the_total_of_offers_to_free_players(game):
+    api.campaign_policy(holdout=0.3)
+    select("a", as_of=EARLIER, offer={"gift": 0.5})
+    before = api.campaign_readout(all=True)["profit"]
+    whale = api.load_table("payments").filter(pl.col("amount") > 0).sort("time")["player_id"][0]
+    Path("more.csv").write_text(f"player_id,time,amount\n{whale},2025-03-27T12:00:00Z,5000\n")
+    game("ingest", "more.csv", "--table", "payments")
+    assert api.campaign_readout(all=True)["profit"] == before
+
+
 def test_a_readout_goes_by_a_feature_and_counts_what_the_list_cost(game):
     made = select("a", as_of=EARLIER, holdout=0.5, offer={"gift": 0.25})
     readout = api.campaign_readout("a", by="level")

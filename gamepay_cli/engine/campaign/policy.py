@@ -1,6 +1,7 @@
 """`campaign policy`, and `campaign readout --all`: what every list obeys, and what all earned."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import takewhile
@@ -16,10 +17,9 @@ from gamepay_cli.conditions import Condition
 from gamepay_cli.engine.campaign.exclusions import read_opt_outs
 from gamepay_cli.engine.campaign.requests import PolicyChange
 from gamepay_cli.engine.rounds import data_end, local_midnight, member_outcomes, offers_sent
-from gamepay_cli.errors import DataError, StageError
+from gamepay_cli.errors import DataError, StageError, UsageError
 from gamepay_cli.job import Job
 from gamepay_cli.periods import midnight, shift
-from gamepay_cli.plurals import counted
 from gamepay_cli.schemas import TIME
 from gamepay_cli.settings import Settings
 from gamepay_cli.tasks.labels import Periods
@@ -71,10 +71,11 @@ class AllCampaigns:
     findings: list[str]
 
 
-def read_out_all(job: Job, zone: str) -> AllCampaigns:
+def read_out_all(job: Job, zone: str, costs: Mapping[str, float]) -> AllCampaigns:
     """From the first list since which there has always been a lasting holdout.
 
     If its share has changed, those who were in it for only a part of that time are on neither side.
+    `costs` are those of one offer, by its campaign.
     """
     tables, target = job.workspace.tables, FirstPurchase()
     if not tables.parts("payments"):
@@ -82,6 +83,9 @@ def read_out_all(job: Job, zone: str) -> AllCampaigns:
     end = midnight(logged := data_end(tables, target, None))
     end = min(end, local_midnight(job.as_of, zone)) if job.as_of else end
     rounds = _rounds_since_holdout(job.workspace, end.date())
+    names = sorted({x.campaign for x in rounds})
+    for unknown in sorted(costs.keys() - set(names)):
+        raise UsageError(f"--offer {unknown}: beside --all, name a campaign: {', '.join(names)}.")
     first, shares = layout.day_of(rounds[-1].recipe.name), [x.terms.lasting_holdout for x in rounds]
     ids = _everyone(tables, shift(end.date(), 1))
     held_out = in_lasting_holdout(ids, min(shares))
@@ -89,16 +93,18 @@ def read_out_all(job: Job, zone: str) -> AllCampaigns:
     ids, held_out = ids.filter(is_compared), held_out[is_compared]
     members = ids.to_frame().with_columns(group=pl.lit(""), start=pl.lit(midnight(first), TIME))
     players = member_outcomes(tables, members, target, None, end)
-    spent_before = Periods.alike(ids, shift(first, -Settings.window), first).net_spend(tables)
+    sent = pl.concat(offers_sent([x], _costs_of(x, costs)) for x in rounds)
+    sent = sent.join(members, "player_id", "semi")
+    cost = None if sent["cost"].has_nulls() else round(float(sent["cost"].to_numpy().sum()), 6)
+    # If no earlier payer got an offer, all that they add is noise. Likewise those who were free.
     paid_before = players["paid_before"].to_numpy().astype(np.int64)
-    trial = Trial(held_out, np.arange(len(ids)), spent_before, paid_before)
-    sent = offers_sent(rounds, {}).join(members, "player_id", "semi")
-    cost = (
-        None
-        if sent["cost"].is_null().all()
-        else round(float(sent["cost"].drop_nulls().to_numpy().sum()), 6)
+    is_reached = np.isin(
+        paid_before, paid_before[ids.is_in(sent["player_id"].implode()).to_numpy()]
     )
-    profit = Profit.of(trial, players["revenue"].to_numpy(), ~held_out, cost, ALPHA, is_final=False)
+    spent_before = Periods.alike(ids, shift(first, -Settings.window), first).net_spend(tables)
+    trial = Trial(held_out, np.arange(len(ids)), spent_before * is_reached, paid_before)
+    revenue = players["revenue"].to_numpy() * is_reached
+    profit = Profit.of(trial, revenue, ~held_out, cost, ALPHA, is_final=False)
     rate = trial.compared(players["outcome"].to_numpy()).rate_difference()
     payers = Effect(
         rate.estimate * profit.players, (rate.low * profit.players, rate.high * profit.players)
@@ -110,12 +116,11 @@ def read_out_all(job: Job, zone: str) -> AllCampaigns:
     effect, low, high = (f"{x:+z,.0f}" for x in (payers.effect, *payers.interval))
     findings = [profit_sentence("Sending offers", profit, is_final=False)]
     findings.append(f"New payers: {effect} ({low} to {high}, for one look).")
-    if unpriced := sent["cost"].null_count():
-        findings.append(
-            f"{counted(unpriced, 'offer')} had no cost. Give `select` --offer NAME=COST."
-        )
+    if unpriced := sorted({x.campaign for x in rounds if not x.terms.offer_costs} - costs.keys()):
+        flags = " ".join(f"--offer {name}=COST" for name in unpriced)
+        findings.append(f"To see the profit, add what an offer costs for each player: {flags}.")
     return AllCampaigns(
-        campaigns=sorted({x.campaign for x in rounds}),
+        campaigns=names,
         first_start=first,
         data_end=min(logged, job.as_of or logged),
         players=profit.players,
@@ -126,6 +131,12 @@ def read_out_all(job: Job, zone: str) -> AllCampaigns:
         verdict=profit.verdict,
         findings=findings,
     )
+
+
+def _costs_of(round_: Round, costs: Mapping[str, float]) -> dict[str, float]:
+    """A campaign's stated cost, for each of a round's offers."""
+    offers = round_.terms.offer_costs or [""]
+    return {name: costs[round_.campaign] for name in offers if round_.campaign in costs}
 
 
 def _rounds_since_holdout(workspace: Workspace, end: date) -> list[Round]:

@@ -318,7 +318,8 @@ class ReadoutRequest(Flags):
     name: str | None = argument(None)
     all: bool = option(False, "What all campaigns together earned, against the policy's holdout.")
     offers: Mapping[str, float] = _costs(
-        "What an offer cost for each player; repeatable. [default: the campaign's]"
+        "What an offer (with --all, a campaign's) cost for each player; repeatable. [default: as "
+        "recorded]"
     )
     logs: ResponseLogs = embedded()
     baseline: str | None = option(
@@ -336,7 +337,7 @@ class ReadoutRequest(Flags):
         if self.all == bool(self.name):
             raise UsageError("Name one campaign, or add --all for all of them together.")
         if self.all:
-            flags = ("offer", "reads", "clicks", "baseline", "outcome", "by", "horizon")
+            flags = ("reads", "clicks", "baseline", "outcome", "by", "horizon")
             refuse_unused([*flags, "fixed", "ignore_attribute"], "beside --all")
 
 
