@@ -103,11 +103,13 @@ def arm_values(revenue: Numbers, worth: Numbers, arm: Integers, arms: int) -> Nu
     """
     if not (len(revenue) and worth.any()):
         return np.zeros(arms)
-    sizes, totals, worths = (
-        np.bincount(arm, x, arms) for x in (None, revenue, worth / worth.mean())
+    worth = worth / worth.mean()
+    sizes, totals, worths, squares = (
+        np.bincount(arm, x, arms) for x in (None, revenue, worth, worth**2)
     )
-    spread = float((revenue - revenue.mean() * worth / worth.mean()).std())
-    values, errors = (x / worths.clip(1e-12) for x in (totals, spread * np.sqrt(sizes)))
+    # Those who are worth more also stray further, and the arms need not have equally many of them.
+    spread = np.square(revenue - revenue.mean() * worth).sum() / squares.sum()
+    values, errors = (x / worths.clip(1e-12) for x in (totals, np.sqrt(spread * squares)))
     is_clear = np.abs(values - values[0]) > _CLEAR * np.hypot(errors, errors[0])
     is_apart = is_clear & (np.minimum(sizes, sizes[0]) >= 20)
     shared = totals[~is_apart].sum() / worths[~is_apart].sum()

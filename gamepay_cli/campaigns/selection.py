@@ -23,8 +23,9 @@ _DRAW_BITS = 63
 def draws(ids: Iterable[str], salt: str) -> pl.Series:
     """A uniform number for each id, the same on any night and any machine."""
     key = hashlib.blake2b(salt.encode(errors="replace")).digest()
-    digests = b"".join([hashlib.blake2b(x.encode(), key=key, digest_size=8).digest() for x in ids])
-    return pl.Series("unit", (np.frombuffer(digests, ">u8") >> np.uint64(1)).astype(np.int64))
+    digests = (hashlib.blake2b(x.encode(), key=key, digest_size=8).digest() for x in ids)
+    numbers = np.fromiter(digests, "S8").view(">u8")
+    return pl.Series("unit", (numbers >> np.uint64(1)).astype(np.int64))
 
 
 def uniform(drawn: pl.Series) -> NDArray[np.float64]:

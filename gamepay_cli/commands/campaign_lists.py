@@ -89,8 +89,7 @@ class CampaignPlan(Command):
                 "uplift:CAMPAIGN."
             )
         if value and not target.label.is_amount:
-            each = "the average so far" if lift else "and more or less by what like players spent"
-            say(f"Revenue counts {value:,.2f} for each, {each}.")
+            say(f"Each counts for what like players spent: {value:,.2f} on average.")
         if agreement := result["friend_correlation"]:
             say(f"Friends' outcomes correlate at {agreement:.2f}, which makes circles costlier.")
         if not any(result["offers"].values()):
@@ -222,20 +221,16 @@ def policy_rules(policy: Json) -> dict[str, str]:
 def _gained(forecast: Json, result: Json) -> str:
     """What a list adds, in words."""
     target, net = target_in(result), f"{forecast['net_revenue']:+z,.0f} in net revenue"
-    if target.label.is_amount:
-        return net
     extra = target.direction * forecast["extra_payers"]
+    if target.label.is_amount:
+        return net if forecast["extra_revenue"] else f"{extra:+z,.0f} in {target.label.unit}"
     players = several(abs(extra), f"{'more' if extra > 0 else 'fewer'} {target.words.positives}")
     return f"{players} and {net}" if forecast["extra_revenue"] else players
 
 
 def _say_expected(result: Json, positives: str) -> None:
     expected = result["expected"]
-    revenue = (
-        f" and, at average spend, {expected['revenue']:,.0f} in revenue"
-        if expected["revenue"]
-        else ""
-    )
+    revenue = f" and {expected['revenue']:,.0f} in revenue" if expected["revenue"] else ""
     say(f"With no offer, expect about {several(expected['positives'], positives)}{revenue}.")
     if expected["cost"]:
         say(f"The offers cost {expected['cost']:,.2f}.")

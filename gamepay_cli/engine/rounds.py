@@ -71,7 +71,8 @@ def require_rounds(workspace: Workspace, name: str) -> list[Round]:
 
 def read_members(rounds: Sequence[Round]) -> pl.DataFrame:
     """`MEMBER_COLUMNS`, and what else a selection recorded of the score and the draw."""
-    frames = (x.frame("members").drop(_OF_THE_LIST, strict=False) for x in rounds)
+    files = (pl.scan_parquet(x.read_bytes("members")) for x in rounds)
+    frames = (x.drop(_OF_THE_LIST, strict=False).collect() for x in files)
     return pl.concat(frames, how="diagonal_relaxed")
 
 
@@ -228,7 +229,7 @@ def offers_sent(rounds: Sequence[Round], stated: Mapping[str, float]) -> pl.Data
     """
     frames = []
     for round_ in rounds:
-        sent = round_.frame("members").filter(~pl.col("held_out"))
+        sent = read_members([round_]).filter(~pl.col("held_out"))
         column = "group" if round_.is_imported else "offer"
         names = sent.get_column(column, default=pl.repeat("", sent.height, eager=True))
         offers, costs = {*names.unique(), *round_.terms.offer_costs}, round_.terms.offer_costs

@@ -31,11 +31,13 @@ from gamepay_cli.engine.uplift_members import (
     uplifts_asked,
 )
 from gamepay_cli.errors import DataError
+from gamepay_cli.features.groups import made_from
 from gamepay_cli.job import Job
 from gamepay_cli.named_flags import named, refuse_unused
 from gamepay_cli.progress import step
 from gamepay_cli.results import FLATTENED, Json
 from gamepay_cli.settings import introduced_by
+from gamepay_cli.tasks.labels import MONEY
 from gamepay_cli.tasks.targets import require_support
 from gamepay_cli.tasks.task import Uplift
 from gamepay_cli.uplift.experiment import PRIOR, Experiment, Judgement, Numbers
@@ -54,8 +56,8 @@ _OF_THE_OUTCOME = [x for x in introduced_by("model") if x not in ("ignore_attrib
 _CHANCE = "chance-"
 """Marks a second model, of spending at all, for a campaign whose members had no score."""
 _HINDSIGHT = (
-    "{} all but tells who got the offer or had the outcome, so it cannot be from before the "
-    "campaign. It is left out."
+    "{0} all but tells who got the offer or had the outcome, so it cannot be from before the "
+    "campaign. It is left out. If it never changes, add --fixed {0}."
 )
 
 
@@ -120,21 +122,21 @@ class UpliftModelStage(_UpliftStage[UpliftSummary]):
 
     def build(self, question: UpliftQuestion, as_of: date, recipe: Recipe) -> Stored:
         from gamepay_cli.uplift.judging import judge
-        from gamepay_cli.uplift.learning import known_afterwards, learn, learn_worth
+        from gamepay_cli.uplift.learning import known_afterwards, learn
 
         with step(f"Uplift of {question.campaign}"):
             experiment, players = load_experiment(question, as_of)
             _require_enough(question, experiment)
-            hindsight = known_afterwards(experiment)
+            fixed = set[str]().union(*map(made_from, question.settings.fixed))
+            hindsight = [name for name in known_afterwards(experiment) if name not in fixed]
             experiment = replace(experiment, features=experiment.features.drop(hindsight))
-            model, held = learn(experiment, question.settings.seed)
             revenue = players["revenue"].to_numpy()
-            if not experiment.is_amount:
-                model = replace(model, worth=learn_worth(model, experiment, revenue))
+            spent = None if experiment.is_amount else revenue
+            model, held = learn(experiment, question.settings.seed, spent)
             models = {"": model}
             if experiment.is_amount and not question.has_prior:
-                spent = replace(experiment, outcome=np.sign(experiment.outcome), is_amount=False)
-                models[_CHANCE] = learn(spent, question.settings.seed)[0]
+                at_all = replace(experiment, outcome=np.sign(experiment.outcome), is_amount=False)
+                models[_CHANCE] = learn(at_all, question.settings.seed)[0]
         end = layout.day_of(recipe.name)
         stored = {prefix: model.to_tables() for prefix, model in models.items()}
         summary = UpliftSummary(
@@ -144,7 +146,7 @@ class UpliftModelStage(_UpliftStage[UpliftSummary]):
             as_of=end,
             horizon=question.horizon or (end - players["start"].dt.date().sort()[0]).days,
             judgement=judge(experiment, model, held),
-            values=_values(experiment, model, revenue),
+            values=_values(question, experiment, model, revenue),
             warnings=[_HINDSIGHT.format(name) for name in hindsight],
             fitted={prefix: values for prefix, (values, _) in stored.items()},
         )
@@ -381,12 +383,14 @@ def _require_enough(question: UpliftQuestion, experiment: Experiment) -> None:
         )
 
 
-def _values(experiment: Experiment, model: "UpliftModel", revenue: Numbers) -> list[float]:
+def _values(
+    question: UpliftQuestion, experiment: Experiment, model: "UpliftModel", revenue: Numbers
+) -> list[float]:
     from gamepay_cli.campaigns.planning import arm_values
 
     arms = len(experiment.offers) + 1
     if experiment.is_amount:
-        return [1.0] * arms
-    is_wanted = (experiment.outcome > 0) == (experiment.direction > 0)
+        return [float(question.target.label == MONEY)] * arms
+    is_wanted = experiment.is_wanted
     worth = model.worths(experiment.features.filter(is_wanted))
     return list(arm_values(revenue[is_wanted], worth, experiment.arm[is_wanted], arms))

@@ -37,6 +37,11 @@ class Experiment:
         """Each member's chance of the arm that they are in."""
         return np.asarray(self.chances[np.arange(len(self.arm)), self.arm])
 
+    @cached_property
+    def is_wanted(self) -> NDArray[np.bool_]:
+        """Whether each member did what the studio wants."""
+        return np.asarray((self.outcome > 0) == (self.direction > 0))
+
     def mean_in(self, arm: int, rows: NDArray[np.bool_]) -> float:
         """The mean outcome that these members would have had, had all been in one arm."""
         weights = (rows & (self.arm == arm)) / self.propensity

@@ -3,8 +3,8 @@
 One shift for everyone is about one relative effect for everyone. So a learner that finds no
 differences falls back by itself to the outcome's score times the average relative effect.
 
-Effects are faint, and no member shows their own, so there is little to search settings on. The
-regressions therefore stop by themselves: they keep only what stands out from the noise.
+Effects are faint, and no member shows their own, so there is little to search settings on. Money
+depends most on whether those who spend more are swayed less, so that is asked before all else.
 """
 
 from dataclasses import dataclass, replace
@@ -12,84 +12,23 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
-from gamepay_cli.models.encoding import Codes, Encoding, code_counts, look_up
-from gamepay_cli.models.learners.boosting import Boosting
-from gamepay_cli.models.learners.linear import Additive, normal_scores
-from gamepay_cli.models.learners.trees import Shape
+from gamepay_cli.models.encoding import Codes, Encoding
 from gamepay_cli.models.model import Blend
 from gamepay_cli.uplift.experiment import PRIOR, Experiment, Integers, Numbers, mean_of
-from gamepay_cli.uplift.model import Link, OfferEffect, Shift, UpliftModel, Worth, calibration_bands
-
-_PRIOR_VARIANCES = np.logspace(-8, 0, 33)
-_EVIDENCE = 1.0
-"""The log-likelihood by which slopes must beat having none."""
-_ROUNDS = 60
-_LEAST_BAND, _MOST_BANDS = 25, 20
-
-
-@dataclass(frozen=True)
-class Targets:
-    """Targets whose variances are in proportion to 1 / weight."""
-
-    codes: Codes
-    targets: Numbers
-    weights: Numbers
-
-    def less(self, fitted: Blend) -> "Targets":
-        return Targets(self.codes, self.targets - fitted.predict(self.codes), self.weights)
-
-    @property
-    def mean(self) -> float:
-        return float(np.average(self.targets, weights=self.weights))
-
-    @property
-    def precisions(self) -> Numbers:
-        noise = float(np.mean(self.weights * np.square(self.targets - self.mean)))
-        return np.asarray(self.weights / max(noise, 1e-12))
-
-
-def summed(*parts: Blend) -> Blend:
-    members = [member for part in parts for member in part.members]
-    weights = [weight for part in parts for weight in part.weights]
-    return Blend(members, weights, sum(part.bias for part in parts))
-
-
-def scaled(blend: Blend, factor: float) -> Blend:
-    return Blend(blend.members, [factor * x for x in blend.weights], factor * blend.bias)
-
-
-def fit_steps(rows: Targets) -> Blend:
-    """Boosted trees, in which a split must gain more than the best of useless fields would."""
-    if not rows.codes.size:
-        return Blend([], [], rows.mean)
-    least_gain = 2 + 2 * np.log(rows.codes.shape[1])
-    boosting = Boosting(Shape(6, least_rows=50, penalty=0, least_gain=least_gain), 0.15, 1)
-    rest, precisions = rows.targets - rows.mean, rows.precisions
-    trees = boosting.fixed(rows.codes, 0, lambda x: (precisions * (rest - x), precisions), _ROUNDS)
-    return Blend([trees], [1.0], rows.mean)
-
-
-def fit_slopes(rows: Targets) -> Blend:
-    """Ridge regression on ranks, with the penalty under which the rows are likeliest."""
-    scale, precisions = normal_scores(code_counts(rows.codes)), rows.precisions
-    inputs = look_up(scale, rows.codes).astype(np.float64)
-    centre = np.average(inputs, axis=0, weights=precisions)
-    inputs = (inputs - centre) * np.sqrt(precisions)[:, None]
-    sizes, axes = np.linalg.eigh(inputs.T @ inputs)
-    moments = axes.T @ (inputs.T @ ((rows.targets - rows.mean) * np.sqrt(precisions)))
-    spreads = 1 + _PRIOR_VARIANCES[:, None] * sizes.clip(0)
-    evidence = (_PRIOR_VARIANCES[:, None] * moments**2 / spreads - np.log(spreads)).sum(1) / 2
-    best = int(evidence.argmax())
-    if evidence[best] < _EVIDENCE:
-        return Blend([], [], rows.mean)
-    slopes = axes @ (moments * _PRIOR_VARIANCES[best] / spreads[best])
-    terms = (scale * slopes[:, None]).astype(np.float32)
-    return Blend([Additive(terms, np.zeros(()))], [1.0], rows.mean - float(centre @ slopes))
-
+from gamepay_cli.uplift.model import Link, OfferEffect, Shift, UpliftModel, calibration_bands
+from gamepay_cli.uplift.regression import (
+    Targets,
+    fit_line,
+    fit_slopes,
+    fit_steps,
+    fit_steps_and_slopes,
+    scaled,
+    summed,
+)
+from gamepay_cli.uplift.worth import Worth
 
 FOLDS = 5
 SHARED_TRAINING = 2**0.5
@@ -114,24 +53,29 @@ class HeldOut:
     """(members, offers)"""
 
 
-def learn(experiment: Experiment, seed: int) -> tuple[UpliftModel, HeldOut]:
-    """On one thread, so that any thread count gives the same."""
+def learn(
+    experiment: Experiment, seed: int, revenue: Numbers | None = None
+) -> tuple[UpliftModel, HeldOut]:
+    """On one thread, so that any thread count gives the same. `revenue` is each member's."""
+    spent = np.zeros(len(experiment.arm)) if revenue is None else revenue.clip(0)
     with threadpool_limits(1):
-        learner = _Learner(experiment, seed)
+        learner = _Learner(experiment, seed, spent)
         offers, effects = zip(
             *map(learner.offer, range(1, len(experiment.offers) + 1)), strict=True
         )
         outcome = learner.fit_outcome(np.ones(len(experiment.arm), bool))
     least = float(np.quantile(learner.score, 0.02)) if PRIOR in experiment.features else None
-    model = UpliftModel(learner.encoding, learner.link, outcome, list(offers), least)
+    model = UpliftModel(learner.encoding, learner.link, outcome, list(offers), least, learner.worth)
+    model = replace(model, worth=_as_the_swayed_spent(model, experiment, spent))
     return model, HeldOut(learner.folds, learner.expected, learner.score, np.column_stack(effects))
 
 
 class _Learner:
-    def __init__(self, experiment: Experiment, seed: int) -> None:
+    def __init__(self, experiment: Experiment, seed: int, spent: Numbers) -> None:
         self._experiment, self.link = experiment, Link(experiment.is_amount)
         self.encoding = Encoding.learn(experiment.features)
         self._codes: Codes = self.encoding.encode(experiment.features)
+        self.worth = Worth.learn(self._codes[experiment.is_wanted], spent[experiment.is_wanted])
         self._outcome = _capped(experiment.outcome) if experiment.is_amount else experiment.outcome
         order = np.random.default_rng(seed).permutation(experiment.unit.max() + 1)
         self.folds = order[experiment.unit] % FOLDS
@@ -192,8 +136,8 @@ class _Learner:
     def _fit_shift(self, arm: int, among: Mask) -> Blend:
         if not len((rows := self._rows(arm, among)).targets):
             return Blend([], [])
-        steps = fit_steps(rows)
-        return summed(steps, fit_slopes(rows.less(steps)))
+        line = fit_line(rows, self.worth.blend) if self.worth else Blend([], [])
+        return summed(line, fit_steps_and_slopes(rows.less(line)))
 
     def _rows(self, arm: int, among: Mask) -> Targets:
         experiment = self._experiment
@@ -241,33 +185,19 @@ class _Learner:
         return scores
 
 
-def learn_worth(model: UpliftModel, experiment: Experiment, revenue: Numbers) -> Worth | None:
-    """From the members with the wanted outcome. None if they are not shown to differ.
-
-    Logarithms sort them into bands, which no whale can decide, and a band is worth its plain mean.
-    All are then scaled to what the members spent who are most like those whom an offer sways.
-    """
-    is_wanted = (experiment.outcome > 0) == (experiment.direction > 0)
-    features, spent = experiment.features.filter(is_wanted), revenue[is_wanted].clip(0)
-    if not spent.any():
+def _as_the_swayed_spent(
+    model: UpliftModel, experiment: Experiment, spent: Numbers
+) -> Worth | None:
+    """Its worths, scaled to what the members spent who are most like those whom an offer sways."""
+    if not model.worth:
         return None
-    codes, logs = model.encoding.encode(features), np.log1p(spent / np.median(spent[spent > 0]))
-    with threadpool_limits(1):
-        steps = fit_steps(rows := Targets(codes, logs, np.ones(len(logs))))
-        blend = summed(steps, fit_slopes(rows.less(steps)))
-    scores, count = blend.predict(codes), min(len(spent) // _LEAST_BAND, _MOST_BANDS)
-    edges = np.unique(np.quantile(scores, np.arange(1, count) / max(count, 1), method="lower"))
-    if not len(edges := edges[edges < scores.max()].astype(np.float64)):
-        return None
-    band = np.searchsorted(edges, scores)
-    sizes = np.bincount(band)
-    means = isotonic_regression(np.bincount(band, spent) / sizes, weights=sizes).x
+    features, spent = experiment.features.filter(experiment.is_wanted), spent[experiment.is_wanted]
     base, effects = model.predict(features)
     gain = (experiment.direction * effects).max(1).clip(0)
     swayed = gain / (gain + (base if experiment.direction > 0 else 1 - base)).clip(1e-12)
-    promised = float((swayed * means[band]).sum())
+    promised = float((swayed * model.worths(features)).sum() * spent.mean())
     scale = float((swayed * spent).sum()) / promised if promised else 1.0
-    return Worth(blend, edges.tolist(), (means * scale / spent.mean()).tolist())
+    return replace(model.worth, multiples=[scale * x for x in model.worth.multiples])
 
 
 def _capped(amounts: Numbers) -> Numbers:

@@ -13,9 +13,13 @@ from gamepay_cli.models.encoding import Codes, Encoding
 from gamepay_cli.models.model import Blend
 from gamepay_cli.results import Json
 from gamepay_cli.uplift.experiment import PRIOR, Numbers
+from gamepay_cli.uplift.regression import band_edges
+from gamepay_cli.uplift.worth import Worth
 
 _CLEAR = 2
-"""Standard errors by which an effect must differ from none."""
+"""Standard errors by which two effects must differ to be told apart."""
+_ODDS = 2
+"""Of no effect on a band of players, before its outcomes are seen."""
 _UNCORRECTED = 0.02
 """The share of a prediction that stays as it was, which keeps players in strict order."""
 
@@ -38,27 +42,24 @@ class Shift:
 def calibration_bands(
     predicted: Numbers, signals: Numbers, weights: Numbers, bands: int
 ) -> tuple[list[float], list[float]]:
-    """For equal bands of the predicted effect, its mean and the effect that was seen, rising.
+    """Points of a staircase from each band of the predicted effect to the one that was seen.
 
-    The faintest bands count as unmoved while together they show no effect. Their noise would
-    otherwise be taken for money, where they hold the players who spend most.
+    Most offers leave some players unmoved, and the noise among those would be taken for money
+    where they spend most. So a band's effect is shrunk by the chance that it and the bands like it
+    have none, rather than one of any size up to the largest (a spike and slab).
     """
-    rows = np.array_split(np.argsort(predicted, kind="stable"), bands)
-    means, seen = (
-        np.array([np.average(values[x], weights=weights[x]) for x in rows])
-        for values in (predicted, signals)
-    )
-    sizes = np.array([weights[x].sum() for x in rows])
-    noise = np.array(
-        [np.square(weights[x] * (signals[x] - y)).sum() for x, y in zip(rows, seen, strict=True)]
-    )
-    rising = isotonic_regression(seen, weights=sizes).x
-    order = np.argsort(np.abs(rising), kind="stable")
-    is_clear = np.cumsum((sizes * np.abs(rising))[order]) > _CLEAR * np.sqrt(
-        np.cumsum(noise[order])
-    )
-    rising[order[~np.logical_or.accumulate(is_clear)]] = 0
-    return means.tolist(), rising.tolist()
+    band = np.searchsorted(band_edges(predicted, bands), predicted)
+    sizes = np.bincount(band, weights)
+    seen = np.bincount(band, weights * signals) / sizes
+    noise = np.bincount(band, np.square(weights * (signals - seen[band]))).clip(1e-100)
+    rising, errors = isotonic_regression(seen, weights=sizes).x, np.sqrt(noise) / sizes
+    alike = np.abs(rising - rising[:, None]) <= _CLEAR * np.hypot(errors, errors[:, None])
+    total, variance = alike @ (sizes * rising), alike @ noise
+    slab = np.square(np.abs(rising).max() * (alike @ sizes)) / variance
+    odds = (total**2 / variance - np.log1p(slab)) / 2 - np.log(_ODDS)
+    levels = isotonic_regression(rising * expit(odds), weights=sizes).x
+    ends = [np.quantile(predicted[band == number], [0, 1]) for number in range(len(sizes))]
+    return np.concatenate(ends).tolist(), levels.repeat(2).tolist()
 
 
 @dataclass(frozen=True)
@@ -93,19 +94,6 @@ class OfferEffect:
     """The average effect, over the average outcome with no offer."""
     shift: Shift | None
     """None unless players were shown to differ in their response."""
-
-
-@dataclass(frozen=True)
-class Worth:
-    """What a player with the wanted outcome spends, as a multiple of the average."""
-
-    blend: Blend
-    edges: list[float]
-    """The blend's scores at which bands of players end."""
-    multiples: list[float]
-
-    def of(self, codes: Codes) -> Numbers:
-        return np.array(self.multiples)[np.searchsorted(self.edges, self.blend.predict(codes))]
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,17 @@ def test_a_split_that_depended_on_the_platform_is_compared_within_it(trial, game
     assert "left out" not in outcome.message
 
 
+def test_differences_are_shown_where_the_holdout_cannot_buy(trial, gamepay):
+    is_ios = NUMBER // 200 % 2 == 0
+    players = IDS.to_frame().with_columns(platform=np.where(is_ios, "ios", "android"))
+    events = pl.concat(rows(day % 7 == NUMBER % 7, day + 0.5) for day in range(40))
+    paid = rows(HALF & (np.where(is_ios, 20, 4) > LOT), 30 + NUMBER / SIZE, amount=5.0)
+    trial(sides(HALF), 30, paid, players=players, events=events)
+    found = gamepay("run", "--target", "uplift:c", "--json").json["evaluation"]
+    assert (found["differences_shown"], found["qini_interval"][0] > 0) == (True, True)
+    assert "No difference" not in found["verdict_text"]
+
+
 def test_a_column_that_may_be_from_before_or_after_the_split_must_be_declared(trial):
     readout = blocked(trial, "tier")
     assert "--fixed tier" in readout(code=3).message
@@ -207,6 +218,20 @@ def test_the_dates_of_import_and_readout_obey_the_time_zone(gamepay):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_plan_values_a_swayed_player_at_what_such_players_spend(case, tmp_path):
-    """Among 8,000 players, the luck of the dear ones alone is 30% of what the cheap ones bring."""
-    promised, true = promised_and_true(case, 60_000 if "cheap" in case else 8000, 0, tmp_path)
+    promised, true = promised_and_true(case, 8000, 0, tmp_path)
     assert promised == pytest.approx(true, rel=0.25)
+
+
+def test_before_any_test_a_win_back_of_payers_is_worth_what_payers_spend(gamepay):
+    """A twentieth spend 10 a week while they stay, and the rest nothing."""
+    leaves = np.random.default_rng(0).exponential(60, SIZE)
+    events = pl.concat(rows((day < leaves) & (day % 2 == HALF), day + 0.5) for day in range(42))
+    paid = pl.concat(
+        rows((day < leaves) & (LOT < 5) & (day % 7 == NUMBER % 7), day + 0.6, amount=10.0)
+        for day in range(42)
+    )
+    exports = written({"events": events, "payments": paid}, Path("exports"))
+    api.run(exports, target="churn", model="logistic", window=14, horizon=7)
+    for where, worth in ("is_payer", 10), ("not is_payer", 0):
+        whole = api.campaign_plan(target="churn", where=where)["sizes"][-1]
+        assert whole["extra_revenue"] / whole["extra_payers"] == pytest.approx(worth, abs=2.5)

@@ -206,6 +206,8 @@ def test_lists_come_as_senders_take_them(sale):
     expected = [header, *(f"{x},{TODAY},gift" for x in ids)]
     for sender in ("braze", "onesignal"):
         assert sale(*flags, "--format", sender).out.splitlines() == expected
+    assert "--id-column" in sale(*flags, "--format", "firebase", "-o", "l.jsonl", code=2).message
+    assert not Path("l.jsonl").exists()
     rows = "".join(f"{x},device-{n}\n" for n, x in enumerate(ids))
     Path("devices.csv").write_text(f"player_id,install\n{rows}")
     sale("ingest", "devices.csv", "--table", "players")

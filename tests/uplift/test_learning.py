@@ -86,8 +86,21 @@ def test_the_same_gain_for_everyone_is_no_difference():
 
 def test_no_members_own_outcome_decides_how_far_their_prediction_is_trusted():
     test = experiment(np.where(YOUNG, 0.1, -0.1))
-    learner = _Learner(test, 0)
+    learner = _Learner(test, 0, np.zeros(SIZE))
     fold, effects = learner.folds == 0, learner.offer(1)[1]
     learner._outcome = np.where(fold, 1 - test.outcome, test.outcome)
     assert np.ptp(effects[fold]) > 0.05
     assert learner.offer(1)[1][fold] == pytest.approx(effects[fold])
+
+
+@pytest.mark.parametrize("gain", [0.2, 0.1])
+def test_luck_among_those_who_spend_most_is_not_taken_for_money(gain):
+    """The offer sways only the young, who spend a tenth as much."""
+    value, errors = np.where(YOUNG, 2.0, 20.0), []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        test = replace(experiment(0 * BASE), arm=(arm := random.integers(2, size=SIZE)))
+        test = replace(test, outcome=(random.random(SIZE) < 0.05 + gain * YOUNG * arm) * 1.0)
+        model = learn(test, 0, test.outcome * value)[0]
+        errors.append(model.predict(FEATURES)[1][:, 0] @ value / (gain * YOUNG @ value) - 1)
+    assert np.sum(np.abs(errors) > 0.25) <= 1

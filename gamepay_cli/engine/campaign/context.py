@@ -1,7 +1,7 @@
 """What the chain knows of the candidates at one cut-off, under a plain or an uplift target."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from gamepay_cli.campaigns import MODEL, NO_SOCIAL
 from gamepay_cli.campaigns.planning import Prospects, prospects_of
 from gamepay_cli.campaigns.selection import ONLY_OFFER
 from gamepay_cli.engine.campaign.gates import Backtest, find_backtest, uplift_backtest
+from gamepay_cli.engine.campaign.worth import spend_if_swayed, spend_of_wanted
 from gamepay_cli.engine.features import FEATURES
 from gamepay_cli.engine.lists import meets
 from gamepay_cli.engine.pipeline import Pipeline
@@ -23,7 +24,7 @@ from gamepay_cli.errors import UsageError
 from gamepay_cli.job import Job
 from gamepay_cli.periods import shift
 from gamepay_cli.settings import Settings
-from gamepay_cli.tasks.labels import Periods
+from gamepay_cli.tasks.labels import MONEY
 from gamepay_cli.tasks.targets import Target
 from gamepay_cli.uplift.experiment import Numbers
 
@@ -108,16 +109,21 @@ class CampaignContext:
         costs = offers or {ONLY_OFFER: 0.0}
         return prospects_of(self.scores, self.outcome, costs, self._values(list(costs)), lift)
 
+    def valued(self, prospects: Prospects) -> Prospects:
+        """The same, each worth what like players spent who had the wanted outcome."""
+        if self.outcome.label.is_amount or not (prospects.values.any() and len(prospects.ids)):
+            return prospects
+        spend = spend_if_swayed(self.pipeline, self.as_of, prospects.ids)
+        return prospects if spend is None else replace(prospects, worth=spend / prospects.values[0])
+
     def _values(self, offers: list[str]) -> Numbers:
-        """What a player with the wanted outcome spent in the last horizon."""
+        """What a player with the wanted outcome spent in the last horizon, on average."""
         if self.outcome.label.is_amount:
-            return np.ones(len(offers) + 1)
+            return np.full(len(offers) + 1, float(self.outcome.label == MONEY))
         tables, start = self.job.workspace.tables, shift(self.as_of, -self.horizon)
         payers = tables.read("payments", start, self.as_of, ["player_id"])["player_id"]
-        ids = pl.concat([self.scores["player_id"], payers]).unique().sort()
-        periods = Periods.alike(ids, start, self.as_of)
-        is_wanted = (self.outcome.outcomes(tables, periods) > 0) == self.outcome.is_wanted
-        spent = periods.net_spend(tables)[is_wanted]
+        ids = pl.concat([self.scores["player_id"], payers]).unique()
+        spent = spend_of_wanted(self.pipeline, start, ids)["spend"].sort().to_numpy()
         return np.full(len(offers) + 1, spent.mean() if len(spent) else 0.0)
 
 
@@ -161,6 +167,9 @@ class UpliftContext(CampaignContext):
                 "nothing of other offers. Test new ones under a plain --target."
             )
         return dict(named)
+
+    def valued(self, prospects: Prospects) -> Prospects:
+        return prospects
 
     def _values(self, offers: list[str]) -> Numbers:
         tested, values = self.tested, self.model.values

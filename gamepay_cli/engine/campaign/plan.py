@@ -59,7 +59,7 @@ def run(job: Job, request: PlanRequest) -> CampaignPlan:
     lift = None if context.knows_effects else request.lift or ASSUMED_LIFT
     offers = context.offers(request.offers)
     eligible, excluded = eligible_players(context, request.name, request.exclusions)
-    prospects = context.prospects(offers, lift or 0).among(eligible)
+    prospects = context.valued(context.prospects(offers, lift or 0).among(eligible))
     prospects = counting_friends(context, prospects) if request.count_friends else prospects
     forecasts = Forecasts.of_lists(prospects, request.budget, is_matched=lift is None)
     most = min(request.top or forecasts.players, forecasts.affordable(request.budget))

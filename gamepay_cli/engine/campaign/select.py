@@ -231,12 +231,9 @@ def _choose(
     prospects = counting_friends(context, prospects) if design.count_friends else prospects
     members = draw_members(context, design, prospects, others)
     counts = rounds.count_members(members)
-    expected = expectation(
-        prospects,
-        offer_list(members, context.outcome.label.column),
-        list(offers),
-        context.knows_effects,
-    )
+    listed = members.filter(~pl.col("held_out")).unique("player_id", maintain_order=True)
+    prospects = context.valued(prospects.among(listed["player_id"]))
+    expected = expectation(prospects, listed, list(offers), context.knows_effects)
     if expected.gain and expected.gain.extra_payers <= 0 < counts.listed:
         fault = "The offer is not expected to help with this list. See `gamepay campaign plan`."
         gates = gates | enforce(request.gates, {"backtest": fault})
