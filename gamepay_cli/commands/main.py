@@ -1,6 +1,7 @@
 """The `gamepay` command: click's commands from the table, and failures as exit codes."""
 
 import atexit
+import difflib
 import errno
 import gc
 import inspect
@@ -22,7 +23,7 @@ from gamepay_cli.commands.ingest import Loading
 from gamepay_cli.commands.run import Run
 from gamepay_cli.commands.table import GROUPS, USUAL_FLAGS
 from gamepay_cli.commands.terminal import WIDTH, Terminal, tell
-from gamepay_cli.errors import GamepayError
+from gamepay_cli.errors import GamepayError, UsageError
 from gamepay_cli.flags import Flag, built, flag, flags_in, given_twice
 from gamepay_cli.memory import share_one_heap
 from gamepay_cli.named_flags import naming
@@ -92,7 +93,10 @@ class _Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Refuses two values where click would keep the last."""
-        typed, rest = list(args), super().parse_args(ctx, args)
+        try:
+            typed, rest = list(args), super().parse_args(ctx, args)
+        except click.NoSuchOption as unknown:
+            raise self._no_such_flag(unknown.option_name) from None
         single = [name for name, x in self.options.items() if not (x.repeats or x.kinds == [bool])]
         collecting = click.Command(None, params=[copy(param) for param in self.params])
         for twin in collecting.params:
@@ -102,6 +106,15 @@ class _Command(click.Command):
             if len(values := [*dict.fromkeys(found.get(name, ()))]) > 1:
                 raise given_twice(name, *values[:2])
         return rest
+
+    def _no_such_flag(self, typed: str) -> UsageError:
+        """click counts the dashes as a likeness, and so would suggest flags that are not alike."""
+        close = difflib.get_close_matches(typed.lstrip("-"), self.options, 1)
+        hint = f" Did you mean {flag(close[0])}?" if close else ""
+        return UsageError(
+            f"`gamepay {self.words}` has no flag {typed}.{hint} --help-all lists its flags, and "
+            "the changelog those that have gone."
+        )
 
     def invoke(self, ctx: click.Context) -> None:
         """A flag beats its variable, which beats gamepay.toml. Those that guard players add up."""

@@ -57,3 +57,11 @@ def test_newcomers_are_advised_where_the_list_misses_most_first_purchases(gamepa
         tables[name] = pl.concat([tables[name], *strangers], how="diagonal")
     shown = gamepay("run", written(tables, Path("b")), *QUICK).out
     assert "try --newcomers 3 --horizon 7" in shown
+
+
+@pytest.mark.parametrize("command", ["scores", "campaign select a --top 5 --waive all"])
+@pytest.mark.parametrize("name", ["list.xlsx", "list.csv.gz"])
+def test_csv_is_not_written_under_another_formats_name(gamepay, small_workspace, command, name):
+    assert "end in .csv" in gamepay(*command.split(), "--output", name, code=2).message
+    assert not Path(name).exists()
+    assert not (small_workspace / "campaigns").exists()

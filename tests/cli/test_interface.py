@@ -38,7 +38,7 @@ def test_help_fits_a_screen_and_says_how_to_see_any_flag_that_it_leaves_out(game
 
 @pytest.mark.parametrize("name", ["negatives", "hole-communities"])
 def test_a_setting_that_is_no_flag_is_refused_everywhere(gamepay, name):
-    assert f"--{name}" in gamepay("run", f"--{name}", 5, code=2).message
+    assert f"has no flag --{name}." in gamepay("run", f"--{name}", 5, code=2).message
     Path("gamepay.toml").write_text(f"[run]\n{name} = 5\n")
     assert "is not a flag of `run`" in gamepay("run", code=2).message
     with pytest.raises(api.GamepayError, match="There is no setting"):
@@ -123,6 +123,8 @@ def test_a_command_goes_on_with_the_settings_of_its_own_input(gamepay, tiny_game
     ("config", "flags", "cause"),
     [
         ("windw = 3", [], "Did you mean window?"),
+        ("", ["--strong-ties", 3], "Did you mean --strong-tie?"),
+        ("", ["--negatives", 3], "no flag --negatives. --help-all lists"),
         ("window = ", [], "gamepay.toml cannot be read"),
         ("window = 2.5", [], "--window"),
         ("", ["--window", 0], "--window must be a whole number from 1"),
