@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from gamepay_cli.features.behavior import PER_EVENT, behavior, commonest_names
 from gamepay_cli.features.history import rolled
-from gamepay_cli.features.rollups import Rollup, ids_of, roll_up
-from gamepay_cli.graph.numbering import positions
+from gamepay_cli.features.rollups import Rollup, roll_up
+from gamepay_cli.graph.numbering import Numbering
 from gamepay_cli.job import Job
 from gamepay_cli.memory import release_memory
 from gamepay_cli.periods import shift
@@ -26,12 +26,12 @@ from gamepay_cli.workspace.tables import Part, Tables, fingerprint, read_parts
 
 # These bound a task's memory, and the files that it opens.
 RAW_ROWS_PER_TASK = 6_000_000
-ROLLUP_ROWS_PER_TASK = 750_000
+ROLLUP_ROWS_PER_TASK = 1_000_000
 DAYS_PER_STEP = 35
 
 _DAYS_PER_TASK = 7
 _ENOUGH_PLAYERS = 100_000
-_REVISION = 2
+_REVISION = 3
 """Of roll-ups and histories. Raise it when either stores something else for the same rows."""
 _COMMAND = "gamepay features --force"
 Batch = tuple[Recipe, list[Part]]
@@ -45,6 +45,7 @@ class SortedFile:
 
     name: str
     event_names: list[str]
+    day: date
     rows: float
 
 
@@ -81,8 +82,7 @@ class BehaviorTask:
     players: IdRange
     buyers: pl.Series
     days: list[SortedFile]
-    history: list[SortedFile] | None
-    """None where history is to begin with the window."""
+    history: list[SortedFile]
     names: list[str]
     as_of: date
     window: int
@@ -100,9 +100,9 @@ def active_players(
     The columns for each event's name come apart, and stay compressed until they are collected.
     With `brief` their history begins with the window, but for `tenure`.
     """
-    storage = job.workspace.storage
-    inside = ensure_rollups(job, shift(as_of, -settings.window), as_of)
-    days, history = files_of(inside), None if brief else ensure_history(job, as_of)
+    storage, start = job.workspace.storage, shift(as_of, -settings.window)
+    inside = ensure_rollups(job, start, as_of)
+    days, history = files_of(inside), [] if brief else ensure_history(job, start, as_of)
     names = commonest_names((rollup.summary["names"] for rollup in inside), settings.event_names)
     shared = days, history, names, as_of, settings.window
     with job.workspace.transaction() as changes:
@@ -115,7 +115,7 @@ def active_players(
                 _within(buyers, ids),
                 *shared,
             )
-            for n, ids in enumerate(ranges_for(storage, days, history or []))
+            for n, ids in enumerate(ranges_for(storage, days, history))
         ]
         files = job.runner.map(behavior_partition, tasks, "Behaviour")
         release_memory()
@@ -129,11 +129,7 @@ def active_players(
 
 
 def behavior_partition(task: BehaviorTask) -> StoredFile:
-    days = read_range(task.storage, task.days, task.players)
-    if task.history is None:
-        history = [rolled([], days)]
-    else:
-        history = read_range(task.storage, task.history, task.players)
+    days, history = (read_range(task.storage, x, task.players) for x in (task.days, task.history))
     players = behavior(days, history, task.buyers, task.names, task.as_of, task.window)
     return task.staging.write_frame(task.output, players, statistics=False)
 
@@ -151,7 +147,7 @@ def _tenures(job: Job, as_of: date) -> pl.DataFrame:
     )
     pieces = (
         pl.DataFrame(IdRange().read(storage, file.name, list(schema))).cast(schema)
-        for file in ensure_history(job, date.max)
+        for file in ensure_history(job, date.max, date.max)
     )
     earlier = pl.concat([schema.to_frame(), *pieces]).filter(pl.col("first_day") < as_of)
     return earlier.select("player_id", tenure=(as_of - pl.col("first_day")).dt.total_days())
@@ -169,8 +165,12 @@ def ensure_rollups(job: Job, start: date | None, end: date) -> list[Stored]:
     return [workspace.stages.require(recipe) for recipe, _ in batches]
 
 
-def ensure_history(job: Job, as_of: date) -> list[SortedFile]:
-    """The history before a cut-off, rolled forward from the newest one that is still true."""
+def ensure_history(job: Job, needed: date, as_of: date) -> list[SortedFile]:
+    """A history with all the days before `needed`, and none from the cut-off on.
+
+    It is the newest one that is still true. If that falls short it is rolled forward in steps as
+    long as they can be, so that later nights need store none.
+    """
     workspace = job.workspace
     start, history = None, []
     for day in reversed([day for day in workspace.dates(layout.ROLLUPS) if day <= as_of]):
@@ -182,6 +182,8 @@ def ensure_history(job: Job, as_of: date) -> list[SortedFile]:
     days = sorted({part.day for part in _played(workspace.tables, start, as_of) if part.day})
     for first in range(0, len(days), DAYS_PER_STEP):
         step = days[first : first + DAYS_PER_STEP]
+        if step[0] >= needed:
+            break
         end = shift(step[-1], 1)
         history = _roll_forward(job, history, files_of(ensure_rollups(job, step[0], end)), end)
     return history
@@ -191,27 +193,25 @@ def days_played(job: Job, ids: pl.Series, start: date, end: date) -> NDArray[np.
     """On how many of the days [start, end) each player played. Of very many, most get NaN."""
     storage, step = job.workspace.storage, 1 + len(ids) // _ENOUGH_PLAYERS
     sample, days = ids.gather_every(step), np.full(len(ids), np.nan, np.float32)
-    files = files_of(stored := ensure_rollups(job, start, end))
-    played = [(IdRange().read(storage, file.name, ["player_id"]), ()) for file in files]
-    dates = [(layout.day_of(rollup.recipe.name) - start).days for rollup in stored]
-    rows = positions(ids_of(played), sample)
-    present = np.zeros(((end - start).days, len(sample) + 1), np.bool_)
-    present[np.repeat(np.array(dates, int), [len(table) for table, _ in played]), rows] = True
+    numbering, present = Numbering.of(sample), np.zeros(((end - start).days, len(sample) + 1), bool)
+    for file in files_of(ensure_rollups(job, start, end)):
+        played = pl.Series(IdRange().read(storage, file.name, ["player_id"])["player_id"])
+        present[(file.day - start).days, numbering.find(played)] = True
     days[::step] = present[:, :-1].sum(0)
     return days
 
 
 def files_of(stages: Sequence[Stored]) -> list[SortedFile]:
     return [
-        SortedFile(file.name, list(stage.summary["names"]), stage.summary["rows"] / len(files))
+        SortedFile(file.name, list(stage.summary["names"]), layout.day_of(stage.recipe.name), rows)
         for stage in stages
-        for files in [[stage.files[key] for key in sorted(stage.files)]]
-        for file in files
+        for rows in [stage.summary["rows"] / len(stage.files)]
+        for _, file in sorted(stage.files.items())
     ]
 
 
 def read_range(storage: Storage, files: Sequence[SortedFile], players: IdRange) -> list[Rollup]:
-    return [(players.read(storage, file.name), file.event_names) for file in files]
+    return [Rollup(players.read(storage, x.name), x.event_names, x.day) for x in files]
 
 
 def ranges_for(
@@ -251,8 +251,8 @@ def rollup_partition(task: RollupTask) -> list[tuple[Recipe, RollupSummary, Stor
 def history_partition(task: HistoryTask) -> tuple[StoredFile, int, Sequence[str]]:
     """Roll one range of ids forward. Every range gets the same event names."""
     earlier, days = (read_range(task.storage, f, task.players) for f in (task.earlier, task.days))
-    history, names = rolled(earlier, days)
-    return write_sorted(task.staging, task.output, history), len(history), names
+    history = rolled(earlier, days)
+    return write_sorted(task.staging, task.output, history.table), len(history.table), history.names
 
 
 def _roll_forward(

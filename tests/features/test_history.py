@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gamepay_cli.features.history import history_at, rolled
-from gamepay_cli.features.rollups import roll_up
+from gamepay_cli.features.behavior import behavior
+from gamepay_cli.features.history import rolled
+from gamepay_cli.features.rollups import Rollup, roll_up
 from gamepay_cli.schemas import TABLES
 
 CUTOFF = datetime(2025, 3, 1, tzinfo=UTC)
@@ -25,23 +26,28 @@ def daily_rollups(events):
         ((rollup, names),) = roll_up(
             pl.DataFrame(rows, schema), pl.DataFrame([], schema), [time.date()]
         )
-        yield rollup, list(names)
+        yield Rollup(rollup, list(names), time.date())
 
 
 @settings(max_examples=25)
 @given(st.lists(EVENTS, min_size=1, max_size=15), st.integers(1, 8))
 def test_any_path_gives_the_same_history_and_it_is_that_of_the_rows(events, first_step):
     days = list(daily_rollups(events))
-    history = rolled([rolled([], days[:first_step])], days[first_step:])
-    assert pl.DataFrame(history[0]).equals(pl.DataFrame(rolled([], days)[0]))
-    found = history_at([history], pl.Series(list("abd")), ["shop"], date(2025, 3, 1))
+    history = rolled([], days[:first_step])
+    if days[first_step:]:
+        in_steps = rolled([history], days[first_step:])
+        assert pl.DataFrame(in_steps.table).equals(pl.DataFrame(rolled([], days).table))
+    asked = pl.Series(list("abd")), ["shop"], date(2025, 3, 1), 40
+    found = behavior(days, [history], *asked)
+    assert found.equals(behavior(days, [], *asked))
+    found = found.filter(pl.col("player_id") != "c").fill_null(np.nan)
     for row, player in enumerate("abd"):
         played = {ago for who, ago, _ in events if who == player}
         shopped = [ago for who, ago, name in events if (who, name) == (player, "shop")]
         expected = {
             "days_played_ever": len(played),
             "first_played": max(played, default=np.nan),
-            "recency": min(played, default=np.nan) - 0.25,
+            "recency": min(played, default=40.25) - 0.25,
             "faded_days_10": sum(0.5 ** ((ago - 1) / 10) for ago in played),
             "events_ever": sum(who == player for who, _, _ in events),
             "ever:shop": len(shopped),
