@@ -190,18 +190,19 @@ class _Source:
 
     def sample_at(self, as_of: date) -> pl.DataFrame | None:
         """Some candidates' features and rules, with no labels. None where nobody came."""
-        from gamepay_cli.models.stability import SAMPLE_ROWS
+        from gamepay_cli.models.stability import sampled
 
         question = self._quietly
         try:
             if FEATURES.is_at_hand(question, as_of):
-                table = FEATURES.load_reached(question, as_of)
+                ids = FEATURES.load_reached(question, as_of, ["player_id"])["player_id"]
+                table = FEATURES.load_for(question, as_of, sampled(ids))
             else:
                 FEATURES.ensure(question.for_everyone(), as_of)
-                table = features.reached(question, as_of, FEATURES.at(question, as_of))
+                table = sampled(features.reached(question, as_of, FEATURES.at(question, as_of)))
         except DataError:
             return None
-        return question.target.with_rules(table.gather_every(1 + table.height // SAMPLE_ROWS))
+        return question.target.with_rules(table)
 
     def cohort_at(self, as_of: date) -> Cohort:
         """Later nights pool the same cut-offs, so they are stored; for tonight's, remembered."""

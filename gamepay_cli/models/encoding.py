@@ -5,6 +5,7 @@ encoding can score features with new columns, missing columns or new categories.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,10 @@ class Field:
     unknown: int
     """The code of an unknown value: 0, or the typical one if training never saw such a value."""
 
+    @cached_property
+    def search(self) -> tuple[Array, Array]:
+        return _search(self.edges)
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -65,7 +70,9 @@ class Encoding:
         return cls([field for field in found if field])
 
     def to_table(self) -> pl.DataFrame:
-        return pl.DataFrame([vars(field) for field in self.fields], _TABLE)
+        return pl.DataFrame(
+            [{x: getattr(field, x) for x in _TABLE} for field in self.fields], _TABLE
+        )
 
     @classmethod
     def from_table(cls, table: pl.DataFrame) -> "Encoding":
@@ -73,15 +80,14 @@ class Encoding:
 
     def encode(self, features: pl.DataFrame) -> Codes:
         codes = np.empty((features.height, len(self.fields)), np.uint8)
-        searches = [_search(field.edges) for field in self.fields]
         present = {column.name: column for column in features}
         absent = pl.repeat(None, features.height, dtype=pl.Float64, eager=True)
 
         def encode_rows(start: int, stop: int) -> None:
             by_field = np.empty((len(self.fields), stop - start), np.uint8)
-            for field, search, field_codes in zip(self.fields, searches, by_field, strict=True):
+            for field, field_codes in zip(self.fields, by_field, strict=True):
                 values = _numbers(present.get(field.column, absent)[start:stop], field.category)
-                _encode(values, *search, field.unknown, field_codes)
+                _encode(values, *field.search, field.unknown, field_codes)
             for first in range(0, stop - start, _ROWS_IN_CACHE):
                 rows = slice(first, first + _ROWS_IN_CACHE)
                 codes[start:stop][rows] = by_field[:, rows].T

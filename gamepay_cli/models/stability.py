@@ -5,6 +5,8 @@ that stood in for another and no longer does, as at a launch, or that has stoppe
 an event is renamed, would carry its old weight to players of whom it says something else.
 """
 
+from typing import TypeVar
+
 import numpy as np
 import polars as pl
 
@@ -13,11 +15,17 @@ from gamepay_cli.models.encoding import Codes, Encoding, code_counts, look_up
 from gamepay_cli.models.learners.linear import normal_scores
 from gamepay_cli.schemas import RULE_PREFIX
 
-SAMPLE_ROWS = 4000
+Rows = TypeVar("Rows", pl.DataFrame, pl.Series)
+_SAMPLE_ROWS = 4000
 _FEWEST_ROWS = 100
 _MOVED = 0.5
 """A change of a rank correlation. Between the cut-offs of real games the largest is below this."""
 _STANDARD_ERRORS = 3
+
+
+def sampled(rows: Rows) -> Rows:
+    """As many as `steady` looks at. A sample of such a sample is the same."""
+    return rows.gather_every(max(1, -(-len(rows) // _SAMPLE_ROWS)))
 
 
 def steady(
@@ -27,8 +35,7 @@ def steady(
 
     Of two fields that have come apart, the one goes that has left more of the others.
     """
-    samples = (x.gather_every(1 + x.height // SAMPLE_ROWS) for x in (latest, upcoming))
-    sides = [encoding.encode(sample) for sample in samples]
+    sides = [encoding.encode(sampled(side)) for side in (latest, upcoming)]
     if min(map(len, sides)) < _FEWEST_ROWS:
         return encoding, []
     changes = np.abs(_correlations(sides[0]) - _correlations(sides[1]))
