@@ -38,12 +38,14 @@ _LANES_TYPE = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _address(context: Any, builder: Any, array: Any, arguments: Any, unit: Any = _VECTOR) -> Any:
+def address(context: Any, builder: Any, array: Any, arguments: Any, unit: Any = _VECTOR) -> Any:
+    """Emit the address of a unit, from the first two arguments: an array, and a count of units."""
     data = context.make_array(array)(context, builder, arguments[0]).data
     return builder.gep(builder.bitcast(data, unit.as_pointer()), [arguments[1]])
 
 
-def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+def shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    """Emit a vector of these lanes of another."""
     picks = ir.Constant(ir.VectorType(cgutils.int32_t, len(lanes)), lanes)
     return builder.shuffle_vector(vector, vector, picks)
 
@@ -53,7 +55,7 @@ def load(_typing: Any, array: Any, line: Any) -> Any:
     """The 16 floats of a contiguous array that start at `16 * line`."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, arguments), align=4)
+        return builder.load(address(context, builder, array, arguments), align=4)
 
     return _LANES_TYPE(array, numba.intp), emit
 
@@ -64,8 +66,8 @@ def load_half(_typing: Any, array: Any, half_line: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         half = ir.VectorType(ir.FloatType(), LANES // 2)
-        floats = builder.load(_address(context, builder, array, arguments, half), align=4)
-        return _shuffled(builder, floats, list(range(LANES // 2)) * 2)
+        floats = builder.load(address(context, builder, array, arguments, half), align=4)
+        return shuffled(builder, floats, list(range(LANES // 2)) * 2)
 
     return _LANES_TYPE(array, numba.intp), emit
 
@@ -73,7 +75,18 @@ def load_half(_typing: Any, array: Any, half_line: Any) -> Any:
 @instruction
 def store(_typing: Any, array: Any, line: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, arguments), align=4)
+        builder.store(arguments[2], address(context, builder, array, arguments), align=4)
+
+    return numba.void(array, numba.intp, vector), emit
+
+
+@instruction
+def store_half(_typing: Any, array: Any, half_line: Any, vector: Any) -> Any:
+    """Store the first 8 lanes where `load_half` reads."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        half = shuffled(builder, arguments[2], list(range(LANES // 2)))
+        builder.store(half, address(context, builder, array, arguments, half.type), align=4)
 
     return numba.void(array, numba.intp, vector), emit
 
@@ -84,7 +97,7 @@ def spread(_typing: Any, number: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], cgutils.int32_t(0))
-        return _shuffled(builder, first, [0] * LANES)
+        return shuffled(builder, first, [0] * LANES)
 
     return _LANES_TYPE(numba.float32), emit
 
@@ -95,7 +108,7 @@ def sum_of(_typing: Any, vector: Any) -> Any:
         rest = arguments[0]
         while (half := rest.type.count // 2) > 0:
             low, high = list(range(half)), list(range(half, 2 * half))
-            rest = builder.fadd(_shuffled(builder, rest, low), _shuffled(builder, rest, high))
+            rest = builder.fadd(shuffled(builder, rest, low), shuffled(builder, rest, high))
         return builder.extract_element(rest, cgutils.int32_t(0))
 
     return numba.float32(vector), emit
@@ -113,13 +126,24 @@ def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @instruction
-def maximum(_typing: Any, a: Any, b: Any) -> Any:
-    """The greater in each lane; `a` where either is NaN."""
+def is_any_above(_typing: Any, a: Any, b: Any) -> Any:
+    """Whether `a` is greater than `b` in some lane."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments), arguments[1], arguments[0])
+        lanes = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
-    return _LANES_TYPE(a, b), emit
+    return numba.boolean(a, b), emit
+
+
+@instruction
+def where_above(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `a` is greater than `b`, and `otherwise` in the others."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return _LANES_TYPE(a, b, then, otherwise), emit
 
 
 @instruction

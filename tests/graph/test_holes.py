@@ -32,6 +32,8 @@ def over_all_subsets(graph, ranks, labels, count):
 
 @given(graphs(), st.integers(2, 7))
 @example(clustered(40, 10), 9)
+@example(clustered(1500, 30), 5)
+@example(graph_of([(node, node + 1) for node in range(99)], 100), 3)
 @example(graph_of([], 0), 2)
 def test_scores_agree_with_listing_every_subset(graph, count):
     ranks, labels = pagerank(graph), np.arange(graph.node_count) % (count + 1)
@@ -52,3 +54,11 @@ def test_communities_past_the_sixteenth_count_like_any_other():
     graph = clustered(200, 10)
     ranks, labels = pagerank(graph), np.arange(200) % 20
     assert np.array_equal(*(hole_scores(graph, ranks, each, 20) for each in (labels, 19 - labels)))
+
+
+def test_one_towering_rank_leaves_the_order_of_the_scores_right():
+    graph = clustered(400, 20)
+    ranks, labels = pagerank(graph), np.arange(400) % 20
+    ranks[0] *= 1e6
+    expected = over_all_subsets(graph, ranks, labels, 4)
+    assert hole_scores(graph, ranks, labels, 4) == pytest.approx(expected, rel=1e-3, abs=1e-11)
