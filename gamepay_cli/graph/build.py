@@ -1,22 +1,30 @@
-"""Builds graphs from groups, from edges and from other graphs."""
+"""Builds graphs from groups, from edges and from other graphs.
+
+From groups, a node's row is the members of its groups, sorted, with each run of one member counted.
+That costs one fetch from memory for each membership and none for a pair, and no list of all pairs
+is held.
+"""
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gamepay_cli.compiled.jit import in_parallel, kernel, prefetch
+from gamepay_cli.compiled.jit import in_parallel, kernel, prefetch, thread_count
+from gamepay_cli.compiled.simd import LANES, aligned_floats
+from gamepay_cli.compiled.sorting import HALF_LINE, copy_half_line, sort_first
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows, offsets_of
 from gamepay_cli.graph.numbering import buckets, check_range
 
-_BLOCK = 1 << 16
-"""Pairs counted at a time: few enough to sort inside the cache, and to number rows in 16 bits."""
-_AHEAD = 8
-_DIGIT = 10
-"""Bits of a node's number that one pass sorts by."""
-_NEIGHBOR = (1 << 31) - 1
+# How early the memory for a membership is asked for, that for an edge, and the edges themselves.
+_AHEAD, _VALUES_AHEAD, _EDGES_AHEAD = 24, np.uint64(48), np.uint64(384)
+_MOST_PARTS = 4
+"""Of the groups, worked on at once. Each part has tallies of its own for all nodes."""
+_WAVE, _PIECE = 1 << 22, 1 << 18
+"""Pairs counted between two moves of their rows into place, and those counted by one call."""
+_LAST_GROUP, _COUNT, _PAIRS = range(3)
+"""The columns of a node's tallies."""
 
 _Lists = tuple[Array, Array]
 
@@ -26,10 +34,26 @@ class Membership:
     """The graph of who shares groups with whom, and what its size limit left out."""
 
     graph: Graph
+    groups_per_node: NDArray[np.int32]
+    """Distinct groups, whatever their size."""
     group_count: int
     large_groups: int
     large_group_members: int
     large_group_pairs: int
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Each node's groups, and each group's members, with no repeats."""
+
+    records: NDArray[np.uint32]
+    """For each group its size, or 0 if it is too large, and then its members."""
+    offsets: NDArray[np.int64]
+    places: NDArray[np.uint32]
+    """Node v's records start at `places[offsets[v]:offsets[v + 1]]`."""
+    pairs: NDArray[np.int64]
+    """The sum of the sizes in each node's records."""
+    sizes: NDArray[np.int32]
 
 
 def from_groups(nodes: Array, groups: Array, node_count: int, max_group_size: int) -> Membership:
@@ -37,158 +61,171 @@ def from_groups(nodes: Array, groups: Array, node_count: int, max_group_size: in
 
     A repeated row counts once, and groups of more than `max_group_size` nodes add no edges.
     """
-    check_range(nodes, node_count)
-    starts, members = buckets(groups, nodes, int(groups.max(initial=-1)) + 1)
-    sizes, reach = np.zeros(len(starts) - 1, np.int64), np.zeros(node_count, np.int64)
-    owners = np.empty(len(members), np.uint32)
-    last_group = np.full(node_count, -1, np.int32)
-    kept = _clean_groups((starts, members), max_group_size, sizes, owners, reach, last_group)
-    groups_of = buckets(members[:kept], owners[:kept], node_count)
-    del owners
-    graph = _shared_groups(groups_of, (starts, members), reach)
-    large = sizes[sizes > max_group_size]
-    pairs = int((large * (large - 1) // 2).sum())
-    return Membership(graph, int(np.count_nonzero(sizes)), len(large), int(large.sum()), pairs)
+    index = _index(nodes, groups, node_count, max_group_size)
+    large = index.sizes[index.sizes > max_group_size].astype(np.int64)
+    return Membership(
+        graph=_graph(index),
+        groups_per_node=np.diff(index.offsets).astype(np.int32),
+        group_count=int(np.count_nonzero(index.sizes)),
+        large_groups=len(large),
+        large_group_members=int(large.sum()),
+        large_group_pairs=int((large * (large - 1) // 2).sum()),
+    )
 
 
 def group_counts(nodes: Array, groups: Array, node_count: int) -> NDArray[np.int32]:
-    """How many distinct groups each node is in, whatever their size."""
+    """`Membership.groups_per_node`, without the graph."""
+    return from_groups(nodes, groups, node_count, 0).groups_per_node
+
+
+def _index(nodes: Array, groups: Array, node_count: int, limit: int) -> _Index:
+    """The order of a node's groups goes by the thread count, and makes no difference to its row."""
     check_range(nodes, node_count)
-    counts, last_group = np.zeros(node_count, np.int32), np.full(node_count, -1, np.int32)
-    _count_groups(buckets(groups, nodes, int(groups.max(initial=-1)) + 1), counts, last_group)
-    return counts
+    count = int(groups.max(initial=-1)) + 1
+    bounds, members = buckets(groups, nodes, count)
+    starts = bounds.view(np.int64)
+    records = np.zeros(len(members) + count + 2 * _AHEAD, np.uint32)
+    parts = min(thread_count(), _MOST_PARTS, 1 + len(members) // _PIECE)
+    cuts = [count * part // parts for part in range(parts + 1)]
+    sizes, tallies = np.empty(count, np.int32), np.zeros((parts, node_count, 3), np.uint32)
+
+    def record(members: Array, part: int, end: int) -> None:
+        _record(starts, members, int(limit), records, sizes, tallies[part], cuts[part], cuts[end])
+
+    in_parallel(partial(record, members), parts, parts)
+    del members
+    counts, pairs = (tallies[:, :, column].sum(0, np.int64) for column in (_COUNT, _PAIRS))
+    offsets, places = offsets_of(counts), np.empty(counts.sum(), np.uint32)
+
+    def place(part: int, end: int) -> None:
+        cursors = np.zeros(node_count + 1, np.uint32)  # A size is taken for a node, to no harm.
+        cursors[:-1] = offsets[:-1] + tallies[:part, :, _COUNT].sum(0, np.int64)
+        _place(starts, records, sizes, cursors, places, cuts[part], cuts[end])
+
+    in_parallel(place, parts, parts)
+    return _Index(records, offsets, places, pairs, sizes)
 
 
 @kernel
-def _count_groups(groups: _Lists, counts: Array, last_group: Array) -> None:
-    starts, members = groups
-    for group in range(len(starts) - 1):
-        for place in range(starts[group], starts[group + 1]):
-            counts[members[place]] += last_group[members[place]] != group
-            last_group[members[place]] = group
-
-
-@kernel
-def _clean_groups(
-    groups: _Lists, limit: int, sizes: Array, owners: Array, reach: Array, last_group: Array
-) -> int:
-    """Drop repeated members, and groups that tie nobody, in place. Returns the members left.
-
-    Fills in each group's size, each member's group, and the summed size of each node's groups.
-    """
-    starts, members = groups
-    kept, last = 0, len(members) - 1
-    for group in range(len(sizes)):
-        first = kept
-        for place in range(starts[group], starts[group + 1]):
-            soon = members[min(int(np.int64(place)) + 4 * _AHEAD, last)]
-            prefetch(last_group, soon)
-            prefetch(reach, soon)
-            node = members[place]
-            members[kept], owners[kept] = node, group
-            kept += last_group[node] != group
-            last_group[node] = group
-        starts[group], sizes[group] = first, kept - first
-        if not 2 <= sizes[group] <= limit:
-            kept = first
-        for place in range(first, kept):
-            reach[members[place]] += sizes[group]
-    starts[-1] = kept
-    return kept
-
-
-def _shared_groups(groups_of: _Lists, members_of: _Lists, reach: Array) -> Graph:
-    """Count row by row in a dense array, so that no list of all pairs is ever held."""
-    node_count = len(reach)
-    work = offsets_of(np.minimum(reach, node_count) + 1)
-    cuts = np.unique(np.searchsorted(work, np.append(np.arange(0, work[-1], _BLOCK), work[-1])))
-    degrees = np.zeros(node_count, np.int64)
-
-    def count(first: int, last: int) -> _Lists:
-        shared = np.zeros(node_count, np.uint32)
-        neighbors, weights = [np.empty(0, np.int32)], [np.empty(0, np.uint16)]
-        for start, stop in pairwise(cuts[first : last + 1]):
-            ties = np.empty(work[stop] - work[start], np.int64)
-            ties = ties[: _count_ties(groups_of, members_of, start, stop, shared, ties, degrees)]
-            neighbors.append(np.empty(len(ties), np.int32))
-            weights.append(np.empty(len(ties), np.uint16))
-            room = np.empty_like(ties), np.empty((1 << _DIGIT) + 1, np.uint32)
-            cursors = offsets_of(degrees[start:stop])
-            _in_rows(ties, cursors, node_count, room, (neighbors[-1], weights[-1]))
-        return np.concatenate(neighbors), np.concatenate(weights)
-
-    parts = in_parallel(count, len(cuts) - 1, min(32, len(cuts) // 8 + 1))
-    return _joined(offsets_of(degrees), parts)
-
-
-def _joined(offsets: Array, parts: list[_Lists]) -> Graph:
-    """Lets go of each part as it is copied, so that the graph is not held twice."""
-    stop = offsets[-1]
-    neighbors, weights = np.empty(stop, np.int32), np.empty(stop, np.uint16)
-    while parts:
-        start = stop - len(parts[-1][0])
-        neighbors[start:stop], weights[start:stop] = parts.pop()
-        stop = start
-    return Graph(offsets, neighbors, weights)
-
-
-@kernel
-def _count_ties(
-    groups_of: _Lists,
-    members_of: _Lists,
+def _record(
+    starts: Array,
+    members: Array,
+    limit: int,
+    records: Array,
+    sizes: Array,
+    tallies: Array,
     start: int,
     stop: int,
-    shared: Array,
-    ties: Array,
-    degrees: Array,
-) -> int:
-    """List these nodes' ties, packed as row, neighbour and weight in 16, 31 and 16 bits."""
-    (offsets, groups), (starts, members) = groups_of, members_of
-    count, last = 0, len(groups) - 1
-    for node in range(start, stop):
-        first = count
-        shared[node] = 1
-        for place in range(np.int64(offsets[node]), np.int64(offsets[node + 1])):
-            prefetch(starts, groups[min(place + 2 * _AHEAD, last)])
-            prefetch(members, starts[groups[min(place + _AHEAD, last)]])
-            soon = groups[min(place + _AHEAD // 2, last)]
-            for member in range(starts[soon], starts[soon + 1]):
-                prefetch(shared, members[member])
-            for member in range(starts[groups[place]], starts[groups[place] + 1]):
-                other = members[member]
-                ties[np.uint64(count)] = other
-                count += shared[other] == 0
-                shared[other] += 1
-        for tie in range(np.uint64(first), np.uint64(count)):
-            other = np.uint32(ties[tie])
-            ties[tie] = (node - start) << 47 | ties[tie] << 16 | min(shared[other], MAX_WEIGHT)
-            shared[other] = 0
-        shared[node], degrees[node] = 0, count - first
-    return count
+) -> None:
+    """Write some groups' records and sizes, and add them to their members' tallies."""
+    last = len(members) - 1
+    for group in range(start, stop):
+        head, size = starts[group] + group, 0
+        for place in range(starts[group], starts[group + 1]):
+            prefetch(tallies, 3 * members[np.uint64(min(place + _AHEAD, last))])
+            node = members[np.uint64(place)]
+            if tallies[node, _LAST_GROUP] != group + 1:
+                size += 1
+                tallies[node, _LAST_GROUP], records[np.uint64(head + size)] = group + 1, node
+        sizes[group], records[head] = size, size if size <= limit else 0
+        for place in range(np.uint64(head + 1), np.uint64(head + 1 + size)):
+            tallies[records[place], _COUNT] += 1
+            tallies[records[place], _PAIRS] += records[head]
 
 
 @kernel
-def _in_rows(ties: Array, cursors: Array, node_count: int, room: _Lists, rows: _Lists) -> None:
-    """Unpack ties into sorted rows that start at `cursors`, by a radix sort of their neighbours."""
-    (spare, places), (neighbors, weights) = room, rows
-    mask, shift = (1 << _DIGIT) - 1, 0
-    while (node_count - 1) >> shift:
-        for digit in range(len(places)):
-            places[digit] = 0
-        for tie in ties:
-            places[np.uint64(((tie >> 16 & _NEIGHBOR) >> shift & mask) + 1)] += np.uint32(1)
-        for digit in range(mask):
-            places[digit + 1] += places[digit]
-        for tie in ties:
-            bucket = np.uint64((tie >> 16 & _NEIGHBOR) >> shift & mask)
-            spare[places[bucket]] = tie
-            places[bucket] += np.uint32(1)
-        ties, spare, shift = spare, ties, shift + _DIGIT
-    for tie in ties:
-        row = np.uint64(tie >> 47)
-        place = np.uint64(cursors[row])
-        neighbors[place], weights[place] = tie >> 16 & _NEIGHBOR, tie & MAX_WEIGHT
-        cursors[row] += 1
+def _place(
+    starts: Array,
+    records: Array,
+    sizes: Array,
+    cursors: Array,
+    places: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """List where some groups' records start under each of their members."""
+    for group in range(start, stop):
+        head = starts[group] + group
+        for place in range(np.uint64(head + 1), np.uint64(head + 1 + sizes[group])):
+            prefetch(cursors, records[place + np.uint64(2 * _AHEAD)])
+            prefetch(places, cursors[records[place + np.uint64(_AHEAD)]])
+            node = records[place]
+            places[cursors[node]] = head
+            cursors[node] += 1
+
+
+def _graph(index: _Index) -> Graph:
+    """Each piece of a wave is counted where it would lie if no pair repeated, and then moved down.
+
+    So the graph is written in place, although its size is not known until the end.
+    """
+    node_count = len(index.pairs)
+    most = offsets_of(np.minimum(index.pairs, node_count))
+    cuts = np.unique([0, *np.searchsorted(most, np.arange(0, most[-1], _PIECE)), node_count])
+    degrees, size = np.empty(node_count, np.int64), 0
+    edges: _Lists = np.empty(0, np.int32), np.empty(0, np.uint16)
+
+    def count(wave: Array, shift: int, piece: int, end: int) -> slice:
+        start, stop, first = wave[piece], wave[end], most[wave[piece]] + shift
+        row = aligned_floats((int(index.pairs[start:stop].max()) + LANES,)).view(np.uint32)
+        lists = index.offsets, index.places, index.records
+        return slice(first, _count_rows(lists, row, edges, degrees, first, start, stop))
+
+    step = max(_WAVE // _PIECE, 2 * thread_count())
+    for first in range(0, len(cuts) - 1, step):
+        wave = cuts[first : first + step + 1]
+        done, needed = int(most[wave[0]]), size + int(most[wave[-1]] - most[wave[0]])
+        if needed > len(edges[0]):
+            # Room for twice what the rows so far foretell. Memory never written costs nothing.
+            share = min(1, 2 * size / done if done else 0)
+            edges = _grown(edges, size, needed + int(share * (most[-1] - most[wave[-1]])))
+        for piece in in_parallel(partial(count, wave, size - done), len(wave) - 1, len(wave) - 1):
+            for column in edges:
+                column[size : size + piece.stop - piece.start] = column[piece]
+            size += int(piece.stop - piece.start)
+    return Graph(offsets_of(degrees), edges[0][:size], edges[1][:size])
+
+
+def _grown(edges: _Lists, size: int, capacity: int) -> _Lists:
+    neighbors, weights = (np.empty(capacity, column.dtype) for column in edges)
+    neighbors[:size], weights[:size] = edges[0][:size], edges[1][:size]
+    return neighbors, weights
+
+
+@kernel
+def _count_rows(
+    lists: tuple[Array, Array, Array],
+    row: Array,
+    edges: _Lists,
+    degrees: Array,
+    end: int,
+    start: int,
+    stop: int,
+) -> int:
+    """Write some nodes' edges from `end` on, and return their new end.
+
+    Every member is written, and one that is no new neighbour is written over: that takes no branch.
+    """
+    (offsets, places, records), (neighbors, weights) = lists, edges
+    last = len(places) - 1
+    for node in range(start, stop):
+        size, first, run = 0, end, 0
+        for turn in range(offsets[node], offsets[node + 1]):
+            soon = places[np.uint64(min(turn + _AHEAD, last))]
+            prefetch(records, soon)
+            prefetch(records, soon + HALF_LINE)
+            head = places[np.uint64(turn)]
+            for member in range(0, records[head], HALF_LINE):
+                copy_half_line(records, head + 1 + member, row, size + member)
+            size += records[head]
+        sort_first(row, size)
+        for place in range(np.uint64(size)):
+            other, run = row[place], run + 1
+            neighbors[np.uint64(end)], weights[np.uint64(end)] = other, min(run, MAX_WEIGHT)
+            is_last = row[place + np.uint64(1)] != other
+            end, run = end + (is_last & (other != node)), run * (not is_last)
+        degrees[node] = end - first
+    return end
 
 
 def from_edges(first: Array, second: Array, node_count: int, weights: Array | None = None) -> Graph:
@@ -243,6 +280,7 @@ def _count_kept(rows: Rows, kept: Array, keep: Array, sizes: Array, start: int, 
     for row in range(start, stop):
         size = 0
         for edge in range(offsets[kept[row]], offsets[kept[row] + 1]):
+            prefetch(neighbors, edge + _EDGES_AHEAD)
             size += keep[neighbors[edge]]
         sizes[row] = size
 
@@ -257,7 +295,9 @@ def _copy_kept(
     for row in range(start, stop):
         edge, place, end = offsets[kept[row]], new_offsets[row], new_offsets[row + 1]
         while place < end:
-            prefetch(numbers, neighbors[min(edge + np.uint64(4 * _AHEAD), last)])
+            prefetch(neighbors, edge + _EDGES_AHEAD)
+            prefetch(weights, edge + _EDGES_AHEAD)
+            prefetch(numbers, neighbors[min(edge + _VALUES_AHEAD, last)])
             number = numbers[neighbors[edge]]
             new_neighbors[place], new_weights[place] = number, weights[edge]
             place += number >= 0

@@ -1,13 +1,15 @@
 from collections import Counter, defaultdict
 from itertools import permutations
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gamepay_cli.graph.build import between, from_edges, from_groups, group_counts, subgraph
+from gamepay_cli.graph import build
+from gamepay_cli.graph.build import between, from_edges, from_groups, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT
 from tests.graph.generated import graph_of, graphs, ties
 
@@ -37,21 +39,28 @@ def test_groups_agree_with_counting_pairs(rows, limit):
     assert (built.large_groups, built.large_group_members) == (len(large), sum(large))
     assert built.large_group_pairs == sum(size * (size - 1) // 2 for size in large)
     joined = Counter(node for node, _ in set(rows))
-    assert group_counts(*np.array(rows).T, 13).tolist() == [joined[node] for node in range(13)]
+    assert built.groups_per_node.tolist() == [joined[node] for node in range(13)]
 
 
-@pytest.mark.parametrize("size", [2, 1024, 1025, 2**20, 2**20 + 1, 3_000_000])
-def test_rows_are_sorted_however_many_digits_their_numbers_have(size):
+@pytest.mark.parametrize("size", [2, 1024, 3_000_000])
+def test_rows_are_sorted_however_high_their_numbers_are(size):
     nodes = np.unique([0, size - 1, *np.random.default_rng(0).integers(0, size, 30)])
     graph = from_groups(nodes[::-1], np.zeros_like(nodes), size, 40).graph
     assert entries(graph) == [(*pair, 1) for pair in permutations(nodes, 2)]
 
 
-def test_many_blocks_with_a_hub_and_a_run_of_isolated_nodes_agree_with_scipy():
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("regulars", [0, 300])
+def test_many_waves_with_a_hub_and_isolated_nodes_agree_with_scipy(monkeypatch, threads, regulars):
+    """Regulars come first and repeat their pairs, so the first waves foretell too few edges."""
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+    monkeypatch.setattr(build, "_WAVE", 20_000)
+    monkeypatch.setattr(build, "_PIECE", 5000)
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(60_000), 4)
     nodes = random.integers(150_000, 250_000, len(groups))
     nodes[::4] = 200_000
+    nodes[: 200 * regulars] = np.tile(np.arange(regulars), 200)
     incidence = sparse.csr_array((np.ones(len(nodes)), (groups, nodes)), (60_000, 250_000))
     incidence.data[:] = 1
     expected = (incidence.T @ incidence).tocsr().sorted_indices()
