@@ -10,10 +10,12 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 
 from gamepay_cli.compiled import cache
-from gamepay_cli.compiled.jit import in_parallel, meanwhile
+from gamepay_cli.compiled.jit import in_parallel, kernel, meanwhile
+from gamepay_cli.compiled.sorting import sort_first
 from gamepay_cli.progress import shown_by
 from tests.conftest import ROOT
 from tests.workspace.faults import fill_disk, obey_permissions, read_only
@@ -48,6 +50,7 @@ def run_anew(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "_writable_root", lambda: tmp_path)
 
     def run(factor=2, shift=0):
+        cache._undamaged.cache_clear()
         for name, text in ("shifting", PART.format(shift)), ("scaling", SOURCE.format(factor)):
             (tmp_path / f"{name}.py").write_text(text)
             spec = importlib.util.spec_from_file_location(name, tmp_path / f"{name}.py")
@@ -82,6 +85,31 @@ def test_a_full_disk_does_not_bring_old_code_back(run_anew, monkeypatch):
         with pytest.raises(OSError, match="space"):
             run_anew(10)
     assert run_anew(10) == (210, False)
+
+
+DAMAGES = {
+    "emptied": lambda _: b"",
+    "cut short": lambda data: data[: len(data) // 2],
+    "with a hole": lambda data: data[:100] + bytes(len(data) - 200) + data[-100:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_file_is_compiled_again_and_then_kept(run_anew, tmp_path, damage, suffix):
+    run_anew()
+    (file,) = tmp_path.rglob(f"*.{suffix}")
+    file.write_bytes(DAMAGES[damage](file.read_bytes()))
+    assert [run_anew(), run_anew()] == [(42, False), (42, True)]
+
+
+def test_damage_that_cannot_be_removed_is_named_and_passed_by(run_anew, tmp_path, caplog):
+    run_anew()
+    (file,) = tmp_path.rglob("*.nbi")
+    file.unlink()
+    file.mkdir()
+    assert run_anew() == (42, False)
+    assert f"until {file.parents[1]}, which is damaged, is deleted" in caplog.text
 
 
 def test_compiling_is_a_step_on_any_thread_and_loading_is_not(run_anew):
@@ -132,3 +160,18 @@ def test_a_task_goes_on_meanwhile_only_if_there_is_a_thread_for_it(monkeypatch, 
     assert (meanwhile(threading.get_ident)() != threading.get_ident()) == (threads > 1)
     with pytest.raises(ZeroDivisionError):
         meanwhile(lambda: 1 / 0)()
+
+
+@kernel
+def sort_in_a_kernel(numbers, count):
+    sort_first(numbers, count)
+
+
+@pytest.mark.parametrize("highest", [2, 2**32])
+def test_the_network_sorts_any_count_of_numbers(highest):
+    random = np.random.default_rng(0)
+    for count in [*range(300), 1023, 1025, 70_001]:
+        numbers = random.integers(0, highest, count + 20, np.uint32)
+        expected = [*np.sort(numbers[:count]), *[2**32 - 1] * 16, *numbers[-4:]]
+        sort_in_a_kernel(numbers, count)
+        assert numbers.tolist() == expected

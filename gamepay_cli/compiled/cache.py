@@ -1,4 +1,8 @@
-"""Chooses the folder in which numba keeps a kernel's machine code."""
+"""Chooses the folder in which numba keeps a kernel's machine code, and guards it against damage.
+
+numba does not flush its files, so a power cut can leave them short or with holes, and loading such
+code may end the process. So each file gets a checksum at its end, where its reader does not look.
+"""
 
 import os
 import sys
@@ -15,6 +19,9 @@ import numba
 from gamepay_cli import __version__
 from gamepay_cli.progress import log
 
+_SEALED = 0x2144DF1C
+"""The CRC-32 of any bytes that end with their own."""
+
 
 def cache_folder(function: Callable[..., Any]) -> Path | None:
     """A folder for this release and this source alone, or None if none can be written.
@@ -25,7 +32,34 @@ def cache_folder(function: Callable[..., Any]) -> Path | None:
     modules = {x.__wrapped__.__module__ for x in imported if hasattr(x, "__wrapped__")}
     sources = b"".join(map(_source, sorted(modules | {function.__module__})))
     root = _writable_root()
-    return root and root / f"{__version__}-{zlib.crc32(sources):08x}"
+    return root and _undamaged(root / f"{__version__}-{zlib.crc32(sources):08x}")
+
+
+def seal(folder: Path) -> None:
+    """Give a checksum to each file that numba has just written."""
+    for path in _files(folder):
+        with suppress(OSError), path.open("r+b") as file:
+            if (checksum := zlib.crc32(file.read())) != _SEALED:
+                file.write(checksum.to_bytes(4, "little"))
+
+
+@cache
+def _undamaged(folder: Path) -> Path | None:
+    """The folder, emptied if any file is damaged, since an index numbers the other files."""
+    with suppress(OSError):
+        if all(zlib.crc32(path.read_bytes()) == _SEALED for path in _files(folder)):
+            return folder
+    try:
+        for path in _files(folder):
+            path.unlink(missing_ok=True)
+    except OSError:
+        log.warning("Each run compiles its kernels until %s, which is damaged, is deleted.", folder)
+        return None
+    return folder
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*/*.nb[ic]"))
 
 
 def _source(module: str) -> bytes:

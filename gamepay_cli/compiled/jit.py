@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from itertools import pairwise
-from threading import Lock
+from pathlib import Path
+from threading import Lock, local
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,14 +14,15 @@ from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 
-from gamepay_cli.compiled.cache import cache_folder
+from gamepay_cli.compiled.cache import cache_folder, seal
 from gamepay_cli.progress import step
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNELS: set[object] = set()
+_KERNELS: dict[object, Path | None] = {}
+"""Each one's folder."""
 _CONFIG_LOCK = Lock()
 
 
@@ -35,11 +37,30 @@ class _CompileProgress(event.Listener):  # type: ignore[misc]
             self._steps.enter_context(step("Compiling, on first use only"))
 
     def on_end(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"] in _KERNELS:
+        if (compiled := compilation.data["dispatcher"]) in _KERNELS:
             self._steps.close()
+            _SEALING.folders.add(_KERNELS[compiled])
 
 
+class _Sealing(event.Listener, local):  # type: ignore[misc]
+    """Seals a thread's new files once it has let go of numba's lock, under which they are saved."""
+
+    def __init__(self) -> None:
+        self._depth, self.folders = 0, set[Path | None]()
+
+    def on_start(self, _acquired: Any) -> None:
+        self._depth += 1
+
+    def on_end(self, _released: Any) -> None:
+        self._depth -= 1
+        while self.folders and not self._depth:
+            if folder := self.folders.pop():
+                seal(folder)
+
+
+_SEALING = _Sealing()
 event.register("numba:compile", _CompileProgress())
+event.register("numba:compiler_lock", _SEALING)
 
 
 def kernel(function: F) -> F:
@@ -55,7 +76,7 @@ def kernel(function: F) -> F:
             compiled = numba.njit(nogil=True, cache=bool(folder), **_OPTIONS)(function)
         finally:
             numba.config.CACHE_DIR = usual
-    _KERNELS.add(compiled)
+    _KERNELS[compiled] = folder
     return cast(F, compiled)
 
 
