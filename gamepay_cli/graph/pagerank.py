@@ -3,7 +3,8 @@
 On an undirected graph with weights A and strengths D, the ranks are in proportion to D·y, where
 (D − damping·A)·y = 1. That matrix is symmetric and positive definite, so conjugate gradients solve
 it in a fraction of the passes that power iteration takes. Each search direction is rounded to
-integers, whose sums are exact in any order: nodes in like positions get the very same rank.
+16 bits, so that twice as much of it stays in the cache. Sums of integers are exact in any order:
+nodes in like positions get the very same rank.
 """
 
 from functools import partial
@@ -18,7 +19,11 @@ DAMPING = 0.85
 TOLERANCE = 1e-7
 """The ranks' summed absolute error is at most about this."""
 
-_AHEAD = 64
+_LARGEST = float(np.iinfo(np.int16).max)
+_CHUNK, _LINE = 4096, 16
+"""Edges whose running sum is held at once, and those in a cache line."""
+# How many edges early a neighbour's value is asked for, and the edges themselves.
+_VALUES_AHEAD, _EDGES_AHEAD = 128, 768
 
 
 def pagerank(graph: Graph) -> NDArray[np.float64]:
@@ -37,17 +42,20 @@ def strengths(graph: Graph) -> NDArray[np.int64]:
 
 
 def _solve(graph: Graph, totals: Array) -> Array:
-    """Conjugate gradients, preconditioned by the strengths."""
-    size = graph.node_count
-    residual = (totals > 0).astype(np.float64)
-    inverse = residual / np.maximum(totals, 1)
-    solution, image, direction = np.zeros(size), np.zeros(size), np.zeros(size, np.int32)
-    largest = min(2.0**30, 2.0**62 / totals.max(initial=1))
-    error, top, carry = residual.sum(), inverse.max(initial=0), 0.0
-    goal = TOLERANCE * error
-    while error > goal:
-        _turn(direction, residual, inverse, largest / top, carry)
-        multiply = partial(_multiply, graph.rows, totals, direction, residual, image)
+    """Conjugate gradients, preconditioned by the strengths, from the best constant solution."""
+    size, is_tied = graph.node_count, totals > 0
+    level = is_tied.sum() / max(totals.sum(), 1)
+    residual, solution = is_tied - level * totals, np.full(size, level / (1 - DAMPING))
+    inverse = is_tied / np.maximum(totals, 1)
+    image, direction = np.zeros(size), np.zeros(size, np.int16)
+
+    def multiply(start: int, stop: int) -> tuple[float, float]:
+        sums = np.zeros(_CHUNK + 1, np.int64)
+        return _multiply(graph.rows, totals, direction, residual, image, sums, start, stop)
+
+    error, top, carry = np.abs(residual).sum(), np.abs(residual * inverse).max(initial=0), 0.0
+    while error > TOLERANCE * is_tied.sum():
+        _turn(direction, residual, inverse, _LARGEST / top, carry)
         curvature, slope = np.sum(in_parallel(multiply, size), axis=0)
         step = partial(_step, slope / curvature, direction, image, inverse, solution, residual)
         errors, overlaps, tops = np.transpose(in_parallel(step, size))
@@ -69,7 +77,8 @@ def _sum_weights(rows: Rows, totals: Array, start: int, stop: int) -> None:
 @kernel
 def _turn(direction: Array, residual: Array, inverse: Array, scale: float, carry: float) -> None:
     for node in range(len(direction)):
-        direction[node] = scale * (residual[node] * inverse[node] + carry * direction[node])
+        wanted = residual[node] * inverse[node] + carry * direction[node]
+        direction[node] = np.rint(scale * wanted)
 
 
 @kernel
@@ -79,21 +88,36 @@ def _multiply(
     direction: Array,
     residual: Array,
     image: Array,
+    sums: Array,
     start: int,
     stop: int,
 ) -> tuple[float, float]:
-    """Set image = (D − damping·A)·direction. Returns direction·image and direction·residual."""
+    """Set image = (D − damping·A)·direction. Returns direction·image and direction·residual.
+
+    One loop runs on over the ends of the rows, at which a branch would stall the fetching. A row's
+    sum is then the rise of the running sum between its ends.
+    """
     offsets, neighbors, weights = rows
-    last = np.uint64(len(neighbors) - 1)
+    bounds, node, running, before = offsets.view(np.int64), start, 0, 0
+    first = bounds[start]
     curvature = slope = 0.0
-    for node in range(np.uint64(start), np.uint64(stop)):
-        pulled = 0
-        for edge in range(offsets[node], offsets[node + np.uint64(1)]):
-            prefetch(direction, neighbors[min(edge + np.uint64(_AHEAD), last)])
-            pulled += np.int64(weights[edge]) * direction[neighbors[edge]]
-        image[node] = totals[node] * direction[node] - DAMPING * pulled
-        curvature += direction[node] * image[node]
-        slope += direction[node] * residual[node]
+    while node < stop:
+        end = min(first + _CHUNK, bounds[stop])
+        ahead, sums[0] = min(_VALUES_AHEAD, len(neighbors) - end), running
+        for line in range(first, end, _LINE):
+            prefetch(neighbors, line + _EDGES_AHEAD)
+            prefetch(weights, line + _EDGES_AHEAD)
+            for edge in range(np.uint64(line), np.uint64(min(line + _LINE, end))):
+                prefetch(direction, neighbors[edge + np.uint64(ahead)])
+                running += np.int64(weights[edge]) * direction[neighbors[edge]]
+                sums[edge - np.uint64(first - 1)] = running
+        while node < stop and bounds[node + 1] <= end:
+            after = sums[bounds[node + 1] - first]
+            image[node] = totals[node] * direction[node] - DAMPING * (after - before)
+            curvature += direction[node] * image[node]
+            slope += direction[node] * residual[node]
+            node, before = node + 1, after
+        first = end
     return curvature, slope
 
 

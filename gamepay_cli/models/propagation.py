@@ -64,9 +64,14 @@ def _round(
             c3, d3 = _tie(rows, logs, old, score, first + np.uint64(3), ahead)
             total, shift = total + ((c0 + c1) + (c2 + c3)), shift + ((d0 + d1) + (d2 + d3))
             first += np.uint64(4)
-        for edge in range(first, end):
-            c0, d0 = _tie(rows, logs, old, score, edge, ahead)
-            total, shift = total + c0, shift + d0
+        if first < end:  # A loop over the last one to three would end on a branch not foreseen.
+            last = end - np.uint64(1)
+            c0, d0 = _tie(rows, logs, old, score, first, ahead)
+            c1, d1 = _tie(rows, logs, old, score, min(first + np.uint64(1), last), ahead)
+            c2, d2 = _tie(rows, logs, old, score, last, ahead)
+            has_two, has_three = first < last, first + np.uint64(1) < last
+            total += c0 + has_two * c1 + has_three * c2
+            shift += d0 + has_two * d1 + has_three * d2
         new[node] = score + strength * shift / total if total else score
 
 

@@ -7,6 +7,7 @@ from hypothesis import given
 
 from gamepay_cli.errors import UsageError
 from gamepay_cli.graph.communities import _QUICK_EDGES, MAX_CNM_NODES, communities
+from gamepay_cli.graph.csr import Graph
 from tests.graph.generated import as_igraph, clustered, graph_of, graphs, modularity
 
 METHODS = pytest.mark.parametrize("method", ["louvain", "leiden", "cnm"])
@@ -49,6 +50,14 @@ def test_louvain_is_as_good_as_igraphs(cluster_size):
         [as_igraph(graph).community_multilevel("weight").modularity for _ in range(9)]
     )
     assert modularity(graph, communities(graph, "louvain", 0)) > expected - 0.01
+
+
+def test_louvain_finds_the_same_where_the_weights_add_up_to_over_32_bits():
+    light = clustered(20_000)
+    light = Graph(light.offsets, light.neighbors, np.ones_like(light.weights))
+    heavy = Graph(light.offsets, light.neighbors, light.weights * 2**15)
+    assert heavy.weights.sum() > 2**32
+    assert np.array_equal(*(communities(graph, "louvain", 0) for graph in (light, heavy)))
 
 
 @given(graphs())
