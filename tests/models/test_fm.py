@@ -63,20 +63,27 @@ def slow_score(parameters, x):
     return bias[0] + w @ x + sum(x[a] * x[b] * (p[a] @ p[b]) for a, b in pairs)
 
 
-def slow_epoch(parameters, matrix, labels, options):
-    """Algorithm 1, where four rows at a time are scored before any is learnt from."""
+def slow_epoch(parameters, matrix, labels, options, is_dense):
+    """Algorithm 1, where four rows at a time are scored before any is learnt from.
+
+    Four dense rows also take all of their derivatives first, and their penalties.
+    """
     bias, w, p = split(parameters, matrix.shape[1])
     rate = options.learning_rate
     for first in range(0, len(matrix), 4):
         rows = np.arange(first, min(first + 4, len(matrix)))
         scored = [(matrix[i], labels[i], slow_score(parameters, matrix[i])) for i in rows]
-        for (x, y, score), sums in zip(scored, matrix[rows] @ p, strict=True):
+        all_sums, at = matrix[rows] @ p, p.copy() if is_dense else p
+        if is_dense:
+            p *= (1 - 2 * rate * options.regularization) ** (matrix[rows] != 0).sum(0)[:, None]
+        for (x, y, score), sums in zip(scored, all_sums, strict=True):
             slope = 2 * (score - y) if options.loss == "square" else 1 / (1 + math.exp(-score)) - y
             bias -= rate * slope
             for j in np.flatnonzero(x):
                 w[j] -= rate * slope * x[j]
-                derivative = x[j] * sums - p[j] * x[j] ** 2
-                p[j] -= rate * (slope * derivative + 2 * options.regularization * p[j])
+                derivative = x[j] * sums - at[j] * x[j] ** 2
+                penalty = 0 if is_dense else 2 * options.regularization * p[j]
+                p[j] -= rate * (slope * derivative + penalty)
 
 
 def xor(count, seed):
@@ -103,7 +110,7 @@ def test_epochs_are_algorithm_1(kind, loss, fields, factors):
     start = random_machine(rows.width, factors)
     expected = flat(start)
     for machine in descend(start, rows, labels, order, options):
-        slow_epoch(expected, densely(rows)[order], labels[order], options)
+        slow_epoch(expected, densely(rows)[order], labels[order], options, kind == "dense")
         assert flat(machine) == pytest.approx(expected, abs=1e-5)
     assert np.abs(expected - flat(start)).max() > 0.01
 
@@ -166,9 +173,11 @@ def test_divergence_is_an_error(kind, loss, rate):
         fit_fm(rows, np.arange(500) % 2, FmOptions(learning_rate=rate, loss=loss))
 
 
-def test_wiped_out_factors_stay_clear_of_subnormal_numbers():
-    options = FmOptions(regularization=5.0, learning_rate=0.01)
-    factors = fit_fm(*xor(2000, 0), options).machine.factors
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_wiped_out_factors_stay_clear_of_subnormal_numbers(is_dense):
+    (rows, labels), options = xor(2000, 0), FmOptions(regularization=5.0, learning_rate=0.01)
+    rows = FmRows.from_dense(densely(rows)) if is_dense else rows
+    factors = fit_fm(rows, labels, options).machine.factors
     assert np.abs(factors).max() < 1e-9
     assert (factors**2).min() > np.finfo(np.float32).tiny
 

@@ -22,6 +22,7 @@ from gamepay_cli.models.learners.fm_kernels import (
     Parameters,
     Rule,
     copy_rows,
+    room_for,
     run_epoch,
     score_rows,
 )
@@ -109,8 +110,9 @@ class FactorizationMachine:
         """Eq. 3 for each row: log-odds after logistic loss, and about 0 to 1 after square loss."""
         if rows.width != len(self.weights):
             raise ValueError(f"The rows have {rows.width} features, not {len(self.weights)}.")
-        scores = np.empty(len(rows), np.float32)
-        in_parallel(partial(score_rows, _packed(self), *rows.arrays(), scores), len(rows))
+        model, scores = _packed(self), np.empty(len(rows), np.float32)
+        score = partial(score_rows, model, *rows.arrays())
+        in_parallel(lambda start, stop: score(room_for(model), scores, start, stop), len(rows))
         return scores
 
 
@@ -184,16 +186,16 @@ def descend(
 ) -> Iterator[FactorizationMachine]:
     """The machine after each epoch of Eq. 6 over the rows in one order, as in Algorithm 1.
 
-    Unlike there, four rows at a time are scored before any of them is learnt from.
+    Unlike there, four rows at a time are scored before any of them is learnt from, and four
+    dense rows make one step.
     """
     model, (columns, values), labels = _packed(start), rows.arrays(), labels[order]
     columns = _in_order(columns, order, np.uint16 if rows.width <= 1 << 16 else np.int32)
     values = _in_order(values, order, np.float32)
-    penalties = options.regularization * model.is_factor
-    keep = (1 - 2 * options.learning_rate * penalties).astype(np.float32)
+    keep = np.float32(1 - 2 * options.learning_rate * options.regularization)
     rule = Rule(np.float32(options.learning_rate), keep, options.loss == "logistic")
     for epoch in range(1, options.epochs + 1):
-        loss = run_epoch(model, columns, values, labels, rule)
+        loss = run_epoch(model, columns, values, labels, rule, room_for(model))
         if not (loss < _EXPLODED_LOSS and np.abs(model.table).max(initial=0) < _EXPLODED_PARAMETER):
             raise DivergenceError(
                 f"The factorization machine diverged in epoch {epoch} at a learning rate of "

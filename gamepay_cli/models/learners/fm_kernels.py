@@ -15,11 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.compiled.jit import inlined, kernel, prefetch
-from gamepay_cli.compiled.simd import LANES, load, multiply_add, spread, store, sum_of, unless_zero
+from gamepay_cli.compiled.simd import (
+    LANES,
+    aligned_floats,
+    load,
+    multiply_add,
+    spread,
+    store,
+    sum_of,
+    unless_zero,
+)
 from gamepay_cli.graph.csr import Floats
 
 Columns = NDArray[np.integer[Any]]
 _Batch = tuple[int, int, int, int]
+_Room = tuple[Floats, ...]
 
 BATCH = 4
 _ROWS_AHEAD = 12
@@ -43,8 +53,8 @@ class Rule(NamedTuple):
     """The constants of Eq. 6."""
 
     rate: np.float32
-    keep: Floats
-    """(blocks, LANES): 1 − 2ηλ, the share of a parameter that its penalty leaves at each step."""
+    keep: np.float32
+    """1 − 2ηλ, the share of a factor that its penalty leaves at each step."""
     is_logistic: bool
 
 
@@ -59,7 +69,7 @@ def _fields(columns: Columns | None, values: Floats | None) -> Any:
 
 
 @inlined
-def _entry(columns: Columns | None, values: Floats | None, i: int, j: int) -> Any:
+def _entry(columns: Columns | None, values: Floats | None, i: int, j: Any) -> Any:
     """The feature in field j of row i, and its x. Products with a constant 1 are compiled away."""
     feature, x = np.int64(j), np.float32(1)
     if columns is not None:
@@ -122,53 +132,72 @@ def _scores(
 
 
 @inlined
-def _move(model: Parameters, rule: Rule, sums: Floats, block: int, row: int, steps: Floats) -> Any:
-    """The `keep`, `square` and `shift` of `_update`. A row beyond `steps` changes nothing."""
-    if row >= len(steps):
-        return spread(1), spread(0), spread(0)
-    is_factor, step = load(model.is_factor, block), spread(steps[row])
+def _shift(model: Parameters, sums: Floats, block: int, row: int, step: np.float32) -> Any:
+    """What a row adds to the parameters of a feature with an x of 1, whatever they are."""
+    is_factor = load(model.is_factor, block)
     shared = multiply_add(is_factor, load(sums, BATCH * block + row), load(model.is_weight, block))
-    return load(rule.keep, block), is_factor * step, is_factor * spread(_REST) - step * shared
+    return is_factor * spread(_REST) - spread(step) * shared
 
 
 @inlined
-def _update(lines: Floats, values: Floats | None, entry: Any, move: Any) -> None:
+def _updated(lines: Floats, values: Floats | None, entry: Any, move: Any) -> Any:
     """Eq. 6, gathered as p_j ← (keep + square x_j²) p_j + shift x_j, unless x_j is 0."""
     (feature, x), (keep, square, shift) = entry, move
     p = load(lines, feature)
     if values is None:
-        store(lines, feature, multiply_add(keep + square, p, shift))
-    else:
-        kept = unless_zero(x, keep * p, p)
-        store(lines, feature, multiply_add(multiply_add(square, x * p, shift), x, kept))
+        return multiply_add(keep + square, p, shift)
+    return multiply_add(multiply_add(square, x * p, shift), x, unless_zero(x, keep * p, p))
 
 
 @inlined
-def _learn(
-    model: Parameters,
-    columns: Columns | None,
-    values: Floats | None,
-    rows: _Batch,
-    rule: Rule,
-    sums: Floats,
-    steps: Floats,
+def _learn_sparse(
+    lines: Floats, columns: Columns | None, values: Floats | None, i: int, move: Any
 ) -> None:
-    """Eq. 6 for four rows. Entries are read a field early, or each would wait for the stores."""
+    """Eq. 6 for row i. Its features differ, so four are read before any has to be stored.
+
+    A load that follows a store to a line that may be its own is guessed at, and often in vain.
+    """
     fields, one = _fields(columns, values), np.uint64(1)
-    for block in range(len(sums) if fields else 0):
-        lines = model.table[block]
-        m0 = _move(model, rule, sums, block, 0, steps)
-        m1 = _move(model, rule, sums, block, 1, steps)
-        m2 = _move(model, rule, sums, block, 2, steps)
-        m3 = _move(model, rule, sums, block, 3, steps)
-        entries = _entries(columns, values, rows, np.uint64(0))
-        for j in range(one, fields + one):
-            coming = _entries(columns, values, rows, min(j, fields - one))
-            _update(lines, values, entries[0], m0)
-            _update(lines, values, entries[1], m1)
-            _update(lines, values, entries[2], m2)
-            _update(lines, values, entries[3], m3)
-            entries = coming
+    whole = fields & ~np.uint64(3)
+    for j in range(np.uint64(0), whole, np.uint64(4)):
+        e0, e1 = _entry(columns, values, i, j), _entry(columns, values, i, j + one)
+        e2 = _entry(columns, values, i, j + np.uint64(2))
+        e3 = _entry(columns, values, i, j + np.uint64(3))
+        p0, p1 = _updated(lines, values, e0, move), _updated(lines, values, e1, move)
+        p2, p3 = _updated(lines, values, e2, move), _updated(lines, values, e3, move)
+        store(lines, e0[0], p0)
+        store(lines, e1[0], p1)
+        store(lines, e2[0], p2)
+        store(lines, e3[0], p3)
+    for j in range(whole, fields):
+        entry = _entry(columns, values, i, j)
+        store(lines, entry[0], _updated(lines, values, entry, move))
+
+
+@inlined
+def _learn_dense(model: Parameters, values: Floats, rows: _Batch, keep: Any, room: _Room) -> None:
+    """Eq. 6 for four rows in one step, since they have the same features."""
+    sums, steps, growths = room
+    for j in range(values.shape[1]):
+        kept, squares = np.float32(1), np.float32(0)
+        for row in range(BATCH):
+            x = values[np.uint64(rows[row]), j]
+            is_seen = (x != 0) & (rows[row] == rows[0] + row)
+            kept, squares = (
+                kept * (keep if is_seen else np.float32(1)),
+                squares + steps[row] * x * x,
+            )
+        growths[j] = kept - np.float32(1) + squares
+    for block in range(len(sums)):
+        lines, is_factor = model.table[block], load(model.is_factor, block)
+        s0, s1 = _shift(model, sums, block, 0, steps[0]), _shift(model, sums, block, 1, steps[1])
+        s2, s3 = _shift(model, sums, block, 2, steps[2]), _shift(model, sums, block, 3, steps[3])
+        for j in range(np.uint64(values.shape[1])):
+            e0, e1, e2, e3 = _entries(None, values, rows, j)
+            p = load(lines, j)
+            p = multiply_add(is_factor * p, spread(growths[j]), p)
+            p = multiply_add(s1, e1[1], multiply_add(s0, e0[1], p))
+            store(lines, j, multiply_add(s3, e3[1], multiply_add(s2, e2[1], p)))
 
 
 @inlined
@@ -180,37 +209,57 @@ def _slope(score: np.float32, label: np.float32, is_logistic: bool) -> Any:
     return two * (score - label), (score - label) * (score - label)
 
 
+def room_for(model: Parameters) -> _Room:
+    """Where a kernel keeps a batch's Σ x_j p_j, its steps, and the growth of each feature."""
+    blocks, width, _ = model.table.shape
+    return aligned_floats((blocks, BATCH, LANES)), *np.split(np.empty(BATCH + width, "f"), [BATCH])
+
+
 @kernel
 def score_rows(
     model: Parameters,
     columns: Columns | None,
     values: Floats | None,
+    room: _Room,
     out: Floats,
     start: int,
     stop: int,
 ) -> None:
     """Write Eq. 3 for some rows."""
-    sums = np.empty((len(model.table), BATCH, LANES), np.float32)
     for first in range(start, stop, BATCH):
         a, b, c, d = rows = _batch(first, stop)
-        out[a], out[b], out[c], out[d] = _scores(model, columns, values, rows, sums)
+        out[a], out[b], out[c], out[d] = _scores(model, columns, values, rows, room[0])
 
 
 @kernel
 def run_epoch(
-    model: Parameters, columns: Columns | None, values: Floats | None, labels: Floats, rule: Rule
+    model: Parameters,
+    columns: Columns | None,
+    values: Floats | None,
+    labels: Floats,
+    rule: Rule,
+    room: _Room,
 ) -> float:
     """Score each batch of rows, then apply Eq. 6 for each of them. Returns the mean loss."""
-    sums = np.empty((len(model.table), BATCH, LANES), np.float32)
-    steps, total = np.empty(BATCH, np.float32), 0.0
+    (sums, steps, _), total = room, 0.0
     for first in range(0, len(labels), BATCH):
         rows, size = _batch(first, len(labels)), min(BATCH, len(labels) - first)
         scores = _scores(model, columns, values, rows, sums)
-        for row in range(size):
-            slope, loss = _slope(scores[row], labels[first + row], rule.is_logistic)
-            steps[row], total = rule.rate * slope, total + loss
+        for row in range(BATCH):
+            slope, loss = _slope(scores[row], labels[np.uint64(rows[row])], rule.is_logistic)
+            steps[row] = rule.rate * slope if row < size else np.float32(0)
+            total += loss if row < size else 0.0
             model.bias[0] -= steps[row]
-        _learn(model, columns, values, rows, rule, sums, steps[:size])
+        if columns is not None:
+            for block in range(len(sums)):
+                lines, is_factor = model.table[block], load(model.is_factor, block)
+                keep = multiply_add(is_factor, spread(rule.keep - np.float32(1)), spread(1))
+                for row in range(size):
+                    shift = _shift(model, sums, block, row, steps[row])
+                    move = keep, is_factor * spread(steps[row]), shift
+                    _learn_sparse(lines, columns, values, first + row, move)
+        elif values is not None:
+            _learn_dense(model, values, rows, rule.keep, room)
     return total / len(labels)
 
 
