@@ -6,7 +6,7 @@ import pytest
 
 from gamepay_cli.models.encoding import code_counts
 from gamepay_cli.models.learners.boosting import Boosting, counting_trees
-from gamepay_cli.models.learners.trees import Grower, Shape, Trees, _bins
+from gamepay_cli.models.learners.trees import Grower, Shape, Trees, _bins, by_field, leaf
 
 
 def examples(seed, step=8):
@@ -28,12 +28,40 @@ def test_trees_are_those_of_lightgbm(shape):
     assert trees.predict(codes) == pytest.approx(booster.predict(codes), abs=1e-4)
 
 
+def test_each_of_many_fields_can_be_split_on():
+    codes = np.random.default_rng(0).integers(1, 3, (500, 19), np.uint8)
+    grower = Grower(codes, Shape(2))
+    roots = [grower.grow(x - 1.5, np.ones(500), np.arange(19))[0][0, 0] for x in codes.T]
+    assert roots == list(range(19))
+
+
 def test_a_stored_tree_gives_the_steps_that_were_taken_where_codes_share_bins():
     codes, values = examples(1, step=1)
     grower = Grower(codes, Shape(16))
     tree, steps = grower.grow(values, np.ones(len(values)), np.array([0, 1, 3]))
     assert len(np.unique(steps)) == 16
     assert Trees.of([tree]).predict(codes).tolist() == steps.tolist()
+
+
+def slow_value(tree, row):
+    node = tree[0]
+    while node[2] >= 0:
+        node = tree[int(node[2] if row[int(node[0])] <= node[1] else node[3])]
+    return np.float32(node[4])
+
+
+@pytest.mark.parametrize("leaves", [2, 128, 129])
+def test_small_and_large_trees_score_as_a_walk_down_each_does(leaves):
+    codes, values = examples(3, step=1)
+    grower = Grower(codes, Shape(leaves, depth=20, least_rows=1, penalty=0))
+    grown = [grower.grow(values, np.ones(3000), np.array(x))[0] for x in ([1, 4], [0, 1, 3])]
+    assert len(grown[1]) == 2 * leaves - 1
+    tables = [leaf(0.5), *grown]
+    expected = [sum(slow_value(tree, row) for tree in tables) for row in codes]
+    trees = Trees.of(tables)
+    assert trees.predict(np.tile(codes, (7, 1))).tolist() == expected * 7
+    assert trees.predict_by_field(by_field(codes)).tolist() == expected
+    assert trees.predict(codes[:0]).tolist() == []
 
 
 @pytest.mark.parametrize(("least_gain", "nodes"), [(99, 3), (101, 1)])

@@ -3,24 +3,29 @@
 The grower works on binned codes. A row's residual and curvature are rounded into the two halves of
 one integer. A histogram then costs one addition for each row and field, and a leaf's is exactly
 its parent's less its sibling's.
+
+Growing and scoring both read the codes by field, so that what a tree needs of them lies together.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gamepay_cli.compiled.jit import in_parallel, inlined, kernel, prefetch
-from gamepay_cli.graph.csr import Array, Floats
+from gamepay_cli.compiled.jit import in_parallel, inlined, kernel
+from gamepay_cli.graph.csr import Array, Floats, frozen
 from gamepay_cli.models.encoding import Codes, code_counts, look_up
 
 _BINS = 64
 _TOTAL = 2.0**30
 """What all rows' residuals, and all rows' curvatures, are scaled to add up to."""
 _LOW = (1 << 32) - 1
-_AHEAD = 12
+_FIELDS_AT_ONCE = 8
+"""Histograms filled in one pass. A common bin's additions wait for each other, and these do not."""
+_ROWS_AT_ONCE = 2048
+_MOST_NODES = 256
+"""In a tree whose rows' places fit a byte."""
 _FIELD, _BIN, _LEFT, _START, _STOP, _DEPTH, _SUM = range(7)
 """The columns of a tree's table. A node's rows are `order[start:stop]`."""
 
@@ -56,10 +61,45 @@ class Trees:
         )
 
     def predict(self, codes: Codes) -> Floats:
-        scores = np.zeros(len(codes), np.float32)
-        arrays = (self.roots, self.depths, self.fields, self.limits, self.children, self.values)
-        in_parallel(lambda a, b: _walk(arrays, codes[a:b], scores[a:b]), len(codes))
+        scores, used = np.zeros(len(codes), np.float32), np.unique(self.fields)
+
+        def score(start: int, stop: int) -> None:
+            self._add(by_field(codes[start:stop], used), used, scores[start:stop])
+
+        in_parallel(score, len(codes), 1 + len(codes) // (8 * _ROWS_AT_ONCE))
         return scores
+
+    def predict_by_field(self, columns: Codes) -> Floats:
+        """The same from all the `by_field` codes, for rows that are scored many times."""
+        scores = np.zeros(columns.shape[1], np.float32)
+        self._add(columns, np.arange(len(columns)), scores)
+        return scores
+
+    def _add(self, columns: Codes, fields: Array, scores: Floats) -> None:
+        bounds = np.append(self.roots, len(self.values)).astype(np.uint32)
+        places = np.searchsorted(fields, self.fields).astype(np.uint32)
+        nodes = places, self.limits, self.children, self.values
+        if np.diff(bounds).max() <= _MOST_NODES:
+            _sift(bounds, nodes, columns, np.empty(_ROWS_AT_ONCE, np.uint8), scores)
+        else:
+            _walk(self.roots, self.depths, nodes, columns, np.empty(128, np.uint32), scores)
+
+
+def by_field(codes: Codes, fields: Array | None = None) -> Codes:
+    """`codes.T[fields]`, with each field's codes side by side."""
+    fields = np.arange(codes.shape[1])[slice(None) if fields is None else fields]
+    columns = np.empty((len(fields), len(codes)), np.uint8)
+    _transpose(frozen(codes, np.uint8), fields.astype(np.uint64), columns)
+    return columns
+
+
+@kernel
+def _transpose(codes: Codes, fields: Array, columns: Codes) -> None:
+    for first in range(0, len(codes), 128):
+        for place in range(len(fields)):
+            field, column = fields[place], columns[place]
+            for row in range(np.uint64(first), np.uint64(min(first + 128, len(codes)))):
+                column[row] = codes[row, field]
 
 
 def leaf(value: float) -> Array:
@@ -76,21 +116,57 @@ def _depth(nodes: NDArray[np.float64]) -> int:
 
 
 @kernel
-def _walk(arrays: tuple[NDArray[Any], ...], codes: Codes, scores: Floats) -> None:
-    """Walks a block of rows down a tree in step, so that their loads overlap and none branches."""
-    roots, depths, fields, limits, children, values = arrays
-    places = np.empty(128, np.uint32)
-    for start in range(0, len(codes), len(places)):
-        block = codes[start : start + len(places)]
-        for tree in range(len(roots)):
-            places[:] = roots[tree]
+def _sift(
+    bounds: Array, nodes: tuple[Array, ...], columns: Codes, places: Array, scores: Floats
+) -> None:
+    """Each split in turn moves on the rows that stand at it, a whole vector of rows at a time.
+
+    A child comes after its parent, so a maximum does for a store to only some of the lanes.
+    """
+    fields, limits, children, values = nodes
+    for start in range(0, len(scores), len(places)):
+        block = scores[start : start + len(places)]
+        for tree in range(len(bounds) - 1):
+            root = bounds[tree]
+            for row in range(len(block)):
+                places[row] = 0
+            for node in range(root, bounds[tree + 1]):
+                if children[2 * node] == node:
+                    continue
+                column, limit, here = columns[fields[node], start:], limits[node], node - root
+                left, right = children[2 * node] - root, children[2 * node + 1] - root
+                for row in range(len(block)):
+                    child = np.uint8(right) if column[row] > limit else np.uint8(left)
+                    is_here = places[row] == np.uint8(here)
+                    places[row] = max(places[row], child if is_here else np.uint8(0))
+            leaves = values[root:]
+            for row in range(len(block)):
+                block[row] += leaves[places[row]]
+
+
+@kernel
+def _walk(
+    roots: Array,
+    depths: Array,
+    nodes: tuple[Array, ...],
+    columns: Codes,
+    places: Array,
+    scores: Floats,
+) -> None:
+    """Walks a block of rows down a large tree in step, so that loads overlap and none branches."""
+    fields, limits, children, values = nodes
+    for tree in range(len(roots)):
+        for start in range(0, len(scores), len(places)):
+            block = scores[start : start + len(places)]
+            for row in range(len(block)):
+                places[row] = roots[tree]
             for _ in range(depths[tree]):
                 for row in range(len(block)):
                     node = places[row]
-                    goes_right = np.uint32(block[row, fields[node]] > limits[node])
-                    places[row] = children[node + node + goes_right]
+                    goes_right = columns[fields[node], np.uint64(start + row)] > limits[node]
+                    places[row] = children[node + node + np.uint32(goes_right)]
             for row in range(len(block)):
-                scores[start + row] += values[places[row]]
+                block[row] += values[places[row]]
 
 
 @dataclass(frozen=True)
@@ -108,7 +184,7 @@ class Shape:
 class Grower:
     def __init__(self, codes: Codes, shape: Shape) -> None:
         self._shape, self._bin_of = shape, _bins(code_counts(codes))
-        self._bins = look_up(self._bin_of, codes)
+        self._bins = by_field(look_up(self._bin_of, codes))
         self._last_bins = self._bin_of[:, -1].astype(np.int64)
 
     def grow(self, residuals: Array, curvatures: Array, fields: Array) -> tuple[Array, Array]:
@@ -120,8 +196,10 @@ class Grower:
         table = np.zeros((2 * shape.leaves - 1, _SUM + 1), np.int64)
         table[0, [_STOP, _SUM]] = rows, packed.sum()
         orders, gains = np.tile(np.arange(rows, dtype=np.uint32), (2, 1)), np.zeros(len(table))
-        tallies = np.empty((len(table), len(fields), _BINS), np.int64)
-        data = self._bins, packed, fields.astype(np.uint64), self._last_bins[fields]
+        padded = np.resize(fields, -(-len(fields) // _FIELDS_AT_ONCE) * _FIELDS_AT_ONCE)
+        tallies = np.empty((len(table), len(padded), _BINS), np.int64)
+        starts = (padded * rows).astype(np.uint64)
+        data = self._bins.ravel(), packed, starts, self._last_bins[fields], np.empty_like(packed)
         scaled = shape.penalty / units[1] + 1, shape.least_gain * units[1] / units[0] ** 2
         limits = shape.depth, shape.least_rows, *scaled
         table = table[: _grow(data, limits, table, gains, tallies, orders)]
@@ -192,18 +270,20 @@ def _size(table: Array, node: int) -> int:
 def _tally(
     data: tuple[Array, ...], orders: Array, start: int, stop: int, tallies: Array, node: int
 ) -> None:
-    bins, packed, fields, _ = data
-    histogram = tallies[node]
-    for field in range(len(fields)):
-        for place in range(_BINS):
-            histogram[field, place] = 0
-    for turn in range(start, stop):
-        ahead = orders[0, min(turn + _AHEAD, stop - 1)] * bins.shape[1]
-        for line in range(0, bins.shape[1] + 63, 64):
-            prefetch(bins, ahead + line)
-        row, value = bins[orders[0, turn]], packed[orders[0, turn]]
-        for field in range(len(fields)):
-            histogram[field, row[fields[field]]] += value
+    bins, packed, starts, _, values = data
+    order = orders[0, start:stop]
+    for turn in range(len(order)):
+        values[turn] = packed[order[turn]]
+    for first in range(0, len(starts), _FIELDS_AT_ONCE):
+        histograms, s = tallies[node, first:], starts[first:]
+        held = s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7]
+        for field in range(_FIELDS_AT_ONCE):
+            for place in range(_BINS):
+                histograms[field, place] = 0
+        for turn in range(len(order)):
+            row, value = order[turn], values[turn]
+            for field in range(_FIELDS_AT_ONCE):
+                histograms[field, bins[held[field] + row]] += value
 
 
 @inlined
@@ -239,7 +319,7 @@ def _split(
     for turn in range(start, stop):
         row = orders[0, turn]
         orders[0, np.uint64(middle)] = orders[1, np.uint64(others)] = row
-        goes_left = data[0][row, column] <= last
+        goes_left = data[0][column + row] <= last
         middle, others = middle + goes_left, others + 1 - goes_left
     for turn in range(others):
         orders[0, middle + turn] = orders[1, turn]
