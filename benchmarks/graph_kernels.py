@@ -2,7 +2,6 @@
 
 import tempfile
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -10,8 +9,8 @@ import numpy as np
 
 from benchmarks.games import players_asked
 from benchmarks.graph_contenders import MAX_GROUP_SIZE
-from benchmarks.measure import check, heading, python, table, timed
-from gamepay_cli.compiled.jit import in_parallel, kernel, prefetch, thread_count
+from benchmarks.graph_limits import bare_pass, bare_write, share_of_limit
+from benchmarks.measure import check, heading, python, table
 from gamepay_cli.features.relations import match_memberships
 from gamepay_cli.graph import louvain, pagerank
 from gamepay_cli.graph.build import from_groups
@@ -70,47 +69,23 @@ def _agreement(job: str, graph: Graph, ours: np.ndarray, theirs: np.ndarray) -> 
     return f"modularity {reached:.4f} against {wanted:.4f}"
 
 
-@kernel
-def _gather(places: np.ndarray, values: np.ndarray, ahead: int, start: int, stop: int) -> int:
-    total = 0
-    if ahead:
-        for edge in range(start, stop):
-            prefetch(values, places[min(edge + ahead, stop - 1)])
-            total += values[places[np.uint64(edge)]]
-    else:
-        for edge in range(np.uint64(start), np.uint64(stop)):
-            total += values[places[edge]]
-    return total
-
-
-def _bare_pass(graph: Graph) -> float:
-    """The least time in which all threads read one number at the far end of every edge."""
-    places, values = graph.rows[1], np.ones(graph.node_count, np.int32)
-    passes = (partial(_gather, places, values, ahead) for ahead in (0, 64))
-    return min(
-        timed(partial(in_parallel, task, len(places), thread_count()), 20)[0] for task in passes
-    )
-
-
-def _passes(graph: Graph, folder: Path) -> dict[str, float]:
-    """How many times over each job reads the far ends of the edges."""
-    pairs = np.square(np.bincount(np.load(folder / "groups.npy"))).sum()
+def _limits(graph: Graph) -> dict[str, float]:
+    """The build must write the graph. The others must read the far ends of the edges many times."""
     with patch.object(pagerank, "_turn", wraps=pagerank._turn) as turn:
         pagerank.pagerank(graph)
     sweep, read = louvain._sweep, [len(graph.neighbors)]
 
-    def counted(rows: Rows, totals: Array, order: Array, is_due: Array, *rest: Array) -> float:
+    def counted(rows: Rows, totals: Array, whole: int, order: Array, *rest: Array) -> float:
         """A lower bound, since more nodes fall due during a sweep."""
-        read.append(np.diff(rows[0])[is_due].sum())
-        return sweep(rows, totals, order, is_due, *rest)
+        read.append(np.diff(rows[0])[rest[0]].sum())
+        return sweep(rows, totals, whole, order, *rest)
 
     with patch.object(louvain, "_sweep", counted):
         louvain.louvain(graph, 0)
-    entries = len(graph.neighbors)
     return {
-        "build": pairs / entries,
-        "pagerank": turn.call_count,
-        "communities": sum(read) / entries,
+        "build": bare_write(graph, 5),
+        "pagerank": turn.call_count * bare_pass(graph, np.int16, 5),
+        "communities": sum(read) / len(graph.neighbors) * bare_pass(graph, np.int32, 5),
     }
 
 
@@ -119,11 +94,10 @@ def compare(players: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         graph = _prepare(players, folder)
-        passes, bare = _passes(graph, folder), _bare_pass(graph)
+        least = _limits(graph)
         for job, peers in PEERS.items():
             ours = _run("gamepay", job, folder)
-            least = passes[job] * bare
-            limits.append([job, passes[job], least, ours.seconds, f"{least / ours.seconds:.0%}"])
+            limits.append([job, least[job], ours.seconds, share_of_limit(least[job], ours.seconds)])
             for peer in peers:
                 theirs = _run(peer, job, folder)
                 whole = theirs.seconds + theirs.construction
@@ -135,8 +109,7 @@ def compare(players: int) -> None:
     print('"Whole" counts the peer\'s construction of its own graph from arrays.\n')
     table(["job", "peer", "gamepay s", "peer s", "whole s", "ratio", "whole ratio"], speeds)
     table(["job", "peer", "gamepay GiB", "peer GiB", "answer"], answers)
-    print(f"The machine's limit: a bare pass over the edges takes {bare * 1000:.3g} ms.\n")
-    table(["job", "passes", "limit s", "gamepay s", "of the limit"], limits)
+    table(["job", "limit s", "gamepay s", "of the limit"], limits)
 
 
 if __name__ == "__main__":

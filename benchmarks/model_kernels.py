@@ -1,7 +1,7 @@
 """The model's two kernels against their peers: python -m benchmarks.model_kernels
 
-"Of the limit" is the time of a loop that makes the same memory accesses and next to no
-calculation, as a share of the kernel's time.
+"Of the limit" is the time of a loop that does only the part of the work that takes longest, such as
+the reads, the stores or the multiplications, as a share of the kernel's time.
 """
 
 import argparse

@@ -9,16 +9,15 @@ one, whichever is faster.
 import json
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
+from benchmarks.graph_limits import bare_pass, share_of_limit
 from benchmarks.measure import check, python, table, timed
-from gamepay_cli.compiled.jit import in_parallel, kernel, prefetch, thread_count
+from gamepay_cli.compiled.jit import thread_count
 from gamepay_cli.graph.build import from_groups
-from gamepay_cli.graph.csr import Graph, Rows
+from gamepay_cli.graph.csr import Graph
 from gamepay_cli.graph.neighborhoods import tie_means
 from gamepay_cli.models.propagation import propagation_rounds
 
@@ -55,17 +54,6 @@ def _matrix(graph: Graph) -> csr_matrix:
     return matrix
 
 
-@kernel
-def _fetch(rows: Rows, scores: NDArray[np.int32], start: int, stop: int) -> int:
-    """The least that a round must do: fetch each edge's weight and score, in one flat loop."""
-    _, neighbors, weights = rows
-    total = 0
-    for edge in range(np.uint64(start), np.uint64(stop)):
-        prefetch(scores, neighbors[edge + np.uint64(256)])
-        total += scores[neighbors[edge]] ^ weights[edge]
-    return total
-
-
 def measure(players: int, edges: int) -> dict[str, float]:
     graph = made_up(players, edges)
     scores = np.random.default_rng(1).random(players, np.float32)
@@ -74,11 +62,9 @@ def measure(players: int, edges: int) -> dict[str, float]:
     rounds = propagation_rounds(graph, scores, STRENGTH)
     error = np.abs(next(rounds) - (keep * scores + matrix @ scores)).max()
     check(error < 1e-5, "a round gives scipy's scores")
-    fetch = partial(_fetch, graph.rows, scores.view(np.int32))
     calls = {
         "gamepay": lambda: next(rounds),
         "scipy": lambda: keep * scores + matrix @ scores,
-        "limit": lambda: in_parallel(fetch, max(len(graph.neighbors) - 256, 0)),
     }
     values = np.random.default_rng(2).random((players, COLUMNS), np.float32)
     error = np.abs(STRENGTH * np.nan_to_num(tie_means(graph, values)) - matrix @ values).max()
@@ -89,7 +75,10 @@ def measure(players: int, edges: int) -> dict[str, float]:
         "at once": lambda: matrix @ values,
         "by column": lambda: [matrix @ column for column in columns],
     }
-    return {"edges": graph.edge_count} | _best_times(calls, 7) | _best_times(means, 3)
+    limit = bare_pass(graph, np.int32, 3)
+    return (
+        {"edges": graph.edge_count, "limit": limit} | _best_times(calls, 7) | _best_times(means, 3)
+    )
 
 
 def _best_times(calls: Mapping[str, Callable[[], object]], count: int) -> dict[str, float]:
@@ -102,7 +91,7 @@ def compare(sizes: list[tuple[int, int]]) -> None:
     for players, edges in sizes:
         cost = python("-m", "benchmarks.model_propagation", players, edges)
         result = json.loads(cost.output)
-        size, share = (players, result["edges"]), f"{result['limit'] / result['gamepay']:.0%}"
+        size, share = (players, result["edges"]), share_of_limit(result["limit"], result["gamepay"])
         ours, theirs = 1e3 * result["gamepay"], 1e3 * result["scipy"]
         rounds.append([*size, ours, theirs, theirs / ours, share, cost.peak_gib])
         ours, theirs = 1e3 * result["means"], 1e3 * min(result["at once"], result["by column"])

@@ -13,15 +13,17 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from benchmarks.graph_limits import share_of_limit
 from benchmarks.measure import check, python, table, timed
 from gamepay_cli.compiled.jit import kernel
-from gamepay_cli.compiled.simd import LANES, aligned_floats, load, store
+from gamepay_cli.compiled.simd import LANES, aligned_floats, load, spread, store
 from gamepay_cli.models.learners.fm import FactorizationMachine, FmOptions, FmRows, fit_fm
 
 OPTIONS = FmOptions(factors=10, regularization=1e-4, epochs=5)
@@ -57,21 +59,43 @@ def run_gamepay(
     same = all(np.array_equal(other.machine.factors, fit.machine.factors) for other in fits)
     check(same, "fits on two threads have the bits of a fit on one")
     np.savetxt(folder / "scores", fit.machine.predict(made_up(kind, fields, TEST_ROWS, 2)[0]))
-    lines = aligned_floats((rows.width, LANES))
-    lines[:] = 0
-    limit, _ = timed(lambda: _touch(lines, rows.columns, count), 3)
+    limit = _limit(rows, options.factors)
     return {"epoch": seconds / options.epochs, "two": both / options.epochs / 2, "limit": limit}
 
 
+def _limit(rows: FmRows, factors: int) -> float:
+    """The longer of reading the rows once, and the least work on their entries.
+
+    A one-hot entry needs its feature stored. Dense rows share their stores, but each entry needs a
+    multiplication for each parameter to be scored, and another to be learnt from.
+    """
+    lines = aligned_floats((rows.width, LANES))
+    lines[:] = 0
+    if rows.values is None:
+        entries = rows.columns.astype(np.min_scalar_type(rows.width))
+        work = partial(_store, lines, rows.columns.size // 8)
+    else:
+        entries = rows.values
+        work = partial(_multiply, lines, entries.size * 2 * (factors + 1) // LANES // 8)
+    return max(timed(entries.max, 5)[0], timed(work, 5)[0])
+
+
 @kernel
-def _touch(lines: NDArray[np.float32], columns: NDArray[np.int32], count: int) -> None:
-    """The least that SGD must do: read each feature's parameters, then read and write them."""
-    for i in range(count):
-        row, total = columns[i], load(lines, 0)
-        for j in range(0, len(row), 2):
-            total = total + (load(lines, row[j]) + load(lines, row[j + 1]))
-        for j in range(len(row)):
-            store(lines, row[j], load(lines, row[j]) + total)
+def _store(lines: NDArray[np.float32], turns: int) -> None:
+    """Eight stores a turn, in the fastest cache, none of which waits for anything."""
+    for turn in range(turns):
+        for line in range(8):
+            store(lines, 8 * (turn & 3) + line, spread(turn))
+
+
+@kernel
+def _multiply(lines: NDArray[np.float32], turns: int) -> None:
+    """Eight multiplications a turn, in registers, none of which waits for another."""
+    a, b, c, d = load(lines, 0), load(lines, 1), load(lines, 2), load(lines, 3)
+    e, f, g, h = load(lines, 4), load(lines, 5), load(lines, 6), load(lines, 7)
+    for _ in range(turns):
+        a, b, c, d, e, f, g, h = a * a, b * b, c * c, d * d, e * e, f * f, g * g, h * h
+    store(lines, 0, a + b + c + d + e + f + g + h)
 
 
 def run_xlearn(
@@ -137,7 +161,8 @@ def _measure(name: str, kind: str, fields: int, count: int) -> dict[str, float]:
             _write_libsvm(Path(folder, "test"), test, labels)
         trials = [_trial([name, kind, fields, count, rate], Path(folder), labels) for rate in RATES]
     best = max(trials, key=lambda trial: trial["validation"])
-    return best | {"epoch": min(trial["epoch"] for trial in trials)}
+    times = best.keys() & {"epoch", "limit"}
+    return best | {name: min(trial[name] for trial in trials) for name in times}
 
 
 def _trial(arguments: list[object], folder: Path, labels: NDArray[np.bool_]) -> dict[str, float]:
@@ -160,7 +185,7 @@ def compare(count: int) -> None:
         check(ours["auc"] > theirs["auc"] - 0.001, f"AUC {ours['auc']} equals {theirs['auc']}")
         case, ratio = f"{fields} {kind} fields", theirs["epoch"] / ours["epoch"]
         millions = [count / 1e6 / time for time in (ours["epoch"], theirs["epoch"], ours["two"])]
-        speeds.append([case, *millions, ratio, f"{ours['limit'] / ours['epoch']:.0%}"])
+        speeds.append([case, *millions, ratio, share_of_limit(ours["limit"], ours["epoch"])])
         aucs = f"{ours['auc']:.4f}", f"{theirs['auc']:.4f}"
         answers.append([case, *aucs, ours["peak"], theirs["peak"]])
     print(f"SGD on {count:,} rows with {OPTIONS.factors} factors, in million rows a second:\n")
