@@ -129,7 +129,7 @@ def judged(workspace: str, settings: Settings, as_of: date) -> dict[str, float]:
     came, before = (x.labels * 1.0 if x.amounts is None else x.amounts for x in (now, last))
     promised = scores["probability"].sum() if now.amounts is None else np.exp(ours).sum()
     (low, high), rules = model.interval(scores), rule_scores(now.features)
-    lcfm = model.rival_scores(now.features, now.graph).get("lcfm")
+    lcfm = model.rival_scores(model.encoding.encode(now.features), now.graph).get("lcfm")
     return {
         "gamepay": test.measure(ours).value,
         "LightGBM": test.measure(peer).value,

@@ -1,8 +1,9 @@
 """The backtest: a cut-off's scores set against what happened, beside the simple rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,7 @@ from gamepay_cli.evaluation.performance import CIRCLE, Words, performance
 from gamepay_cli.evaluation.segments import Segment, audience_columns, segments
 from gamepay_cli.features.groups import stored_name
 from gamepay_cli.flags import flag
+from gamepay_cli.memory import release_memory
 from gamepay_cli.models.cohort import Cohort
 from gamepay_cli.periods import require_labels, shift
 from gamepay_cli.progress import step
@@ -38,7 +40,7 @@ from gamepay_cli.tasks.labels import Periods
 from gamepay_cli.workspace.manifests import Recipe, Stored
 
 if TYPE_CHECKING:
-    from gamepay_cli.graph.csr import Graph
+    from gamepay_cli.graph.csr import Floats, Graph
     from gamepay_cli.models.model import Model
 
 _AUDIENCES_KEPT = 6
@@ -93,6 +95,9 @@ class EvaluationStage(LabeledStage[Evaluation]):
             _ensure_scores(question.unforced(), as_of)
         with step(f"Backtest at {as_of}"):
             scores, stored = SCORES.require(question, as_of).summary, _Scored.at(question, as_of)
+            rivals = (
+                stored.rival_scores()
+            )  # First, so that the graph is not held with the features.
             players, clean = stored.players()
             measured, curves = backtest(players, scores.thresholds, question.target.words)
             earlier = _earlier_backtests(question, as_of, players)
@@ -100,7 +105,6 @@ class EvaluationStage(LabeledStage[Evaluation]):
                 measured = _with_verdict_on(
                     [players, *earlier.values()], measured, question.target.words
                 )
-            lcfm = stored.papers_method(players)
         summary = Evaluation(
             target=question.target.name,
             as_of=as_of,
@@ -115,7 +119,7 @@ class EvaluationStage(LabeledStage[Evaluation]):
             audiences=_audiences(question, as_of, players),
             warnings=list(dict.fromkeys([*why, *clean.warnings])),
             judged_at=[as_of, *earlier],
-            lcfm=lcfm,
+            lcfm=_papers_method(players, stored.ids, rivals),
         )
         return question.workspace.save(recipe, summary, {"curves": curves})
 
@@ -153,7 +157,6 @@ class _Scored:
     features: pl.DataFrame
     """Only those that the rules read."""
     scores: pl.DataFrame
-    graph: "Graph | None"
 
     @classmethod
     def at(cls, question: Question, as_of: date) -> "_Scored":
@@ -166,30 +169,43 @@ class _Scored:
         )
         columns = ["player_id", *{x for rule in rules.values() for x in rule.meta.root_names()}]
         features = FEATURES.load_for(question, as_of, scores["player_id"], columns)
-        ids = features["player_id"]
-        graph = GRAPH.load(question, as_of).among(ids) if question.task.uses_graph else None
-        return cls(question, as_of, features, scores[positions(ids, scores["player_id"])], graph)
+        rows = positions(features["player_id"], scores["player_id"])
+        return cls(question, as_of, features, scores[rows])
 
     @property
     def ids(self) -> pl.Series:
         return self.features["player_id"]
 
+    @cached_property
+    def _graph(self) -> "Graph":
+        return GRAPH.load(self.question, self.as_of).among(self.ids)
+
     def players(self) -> tuple[pl.DataFrame, HoldoutWeights]:
-        circles = [circle_names(self.ids, self.graph)] if self.graph else []
+        circles = [circle_names(self.ids, self._graph)] if self.question.task.uses_graph else []
         return judged_players(self.question, self.as_of, self.features, self.scores.hstack(circles))
 
-    def papers_method(self, players: pl.DataFrame) -> PapersMethod | None:
-        from gamepay_cli.graph.numbering import positions
-        from gamepay_cli.models.table import FM_WITHOUT_GRAPH
-
+    def rival_scores(self) -> dict[str, "Floats"]:
         question, as_of = self.question, self.as_of
         model = read_model(MODEL.require(*MODEL.behind(question, as_of)))
-        if not (model.rivals and self.graph):
-            return None
+        if not model.rivals:
+            return {}
         features = as_model_sees(question, as_of, FEATURES.load_for(question, as_of, self.ids))
-        scores = model.rival_scores(question.target.with_rules(features), self.graph)
-        rows = positions(players["player_id"], self.ids)
-        return PapersMethod.of(players, scores["lcfm"][rows], scores[FM_WITHOUT_GRAPH][rows])
+        codes = model.encoding.encode(question.target.with_rules(features))
+        del features
+        release_memory()
+        return model.rival_scores(codes, self._graph)
+
+
+def _papers_method(
+    players: pl.DataFrame, ids: pl.Series, rivals: Mapping[str, "Floats"]
+) -> PapersMethod | None:
+    from gamepay_cli.graph.numbering import positions
+    from gamepay_cli.models.table import FM_WITHOUT_GRAPH
+
+    if not rivals:
+        return None
+    rows = positions(players["player_id"], ids)
+    return PapersMethod.of(players, rivals["lcfm"][rows], rivals[FM_WITHOUT_GRAPH][rows])
 
 
 def stored_players(question: Question, as_of: date) -> tuple[pl.DataFrame, HoldoutWeights]:

@@ -21,7 +21,7 @@ from gamepay_cli.engine.snapshots import TIE_TABLES, is_withheld
 from gamepay_cli.engine.stage import Fingerprints, TaskStage, digest
 from gamepay_cli.errors import DataError
 from gamepay_cli.features.groups import made_from
-from gamepay_cli.models.cohort import Cohort, no_edges
+from gamepay_cli.models.cohort import Cohort, Counts, enough_rows, no_edges
 from gamepay_cli.periods import days_in_window, require_labels, shift
 from gamepay_cli.schemas import RULE_PREFIX
 from gamepay_cli.settings import Settings
@@ -105,24 +105,28 @@ def learns_from_play(question: Question) -> bool:
     return question.settings.model == "auto" and question.task.uses_graph
 
 
-def cohort_at(question: Question, as_of: date, blinded: Question | None = None) -> Cohort:
+def cohort_at(
+    question: Question, as_of: date, blinded: Question | None = None, thinned: bool = False
+) -> Cohort:
     """Any cut-off's candidates with their labels, less the ignored attributes.
 
-    `blinded` is the question as it sees the features, where days are hidden from it.
+    `blinded` is the question as it sees the features, where days are hidden from it. A `thinned`
+    cohort has no more players than a model can use.
     """
     if not blinded and FEATURES.is_at_hand(question, as_of):
-        return stored_cohort(question, as_of)
-    table, summary = features.compute(blinded or question, as_of)
-    table = features.candidates(blinded or question, as_of, table.lazy())
-    table = features.reached(blinded or question, as_of, table)
-    cohort = _cohort(question, as_of, table["player_id"], lambda: table, blinded or question)
+        return stored_cohort(question, as_of, thinned)
+    seen_by = blinded or question
+    table, summary = features.compute(seen_by, as_of)
+    table = features.reached(seen_by, as_of, features.candidates(seen_by, as_of, table.lazy()))
+    cohort = _cohort(question, as_of, table["player_id"], lambda _: table, seen_by)
     return replace(cohort, hindsight=summary.facts.hindsight)
 
 
-def stored_cohort(question: Question, as_of: date) -> Cohort:
+def stored_cohort(question: Question, as_of: date, thinned: bool = False) -> Cohort:
     """The same, from features that must be stored."""
-    load = partial(FEATURES.load_reached, question, as_of)
-    cohort = _cohort(question, as_of, load(["player_id"])["player_id"], load, question)
+    ids = FEATURES.load_reached(question, as_of, ["player_id"])["player_id"]
+    load = partial(FEATURES.load_for, question, as_of)
+    cohort = _cohort(question, as_of, ids, load, question, thinned)
     return replace(cohort, hindsight=FEATURES.require(question, as_of).summary.facts.hindsight)
 
 
@@ -212,7 +216,9 @@ class _Source:
         key, unstored = (question.settings, as_of), question.job.unstored
         if not (key in unstored or FEATURES.is_at_hand(question, as_of)):
             FEATURES.ensure(question.for_everyone(), as_of)
-        cohort: Cohort = unstored.get(key) or cohort_at(question, as_of)
+        cohort: Cohort = unstored.get(key) or cohort_at(
+            question, as_of, thinned=question.settings.model == "auto"
+        )
         if len(cohort.ids) <= _LIGHT_ROWS:
             unstored[key] = cohort
         return cohort
@@ -257,29 +263,37 @@ def _cohort(
     question: Question,
     as_of: date,
     ids: pl.Series,
-    table: Callable[[], pl.DataFrame],
+    table: Callable[[pl.Series], pl.DataFrame],
     seen_by: Question,
+    thinned: bool = False,
 ) -> Cohort:
     """The features are read last, when the whole graph is no longer held."""
     from gamepay_cli.engine.rollups import days_played
 
     target, outcomes = question.target, load_outcomes(question, as_of, ids)
     doubts = target.doubts(question.tables, Periods.alike(ids, as_of, question.horizon_end(as_of)))
-    clean, graph, days = weights_at(question, as_of, ids), no_edges(len(ids)), None
+    clean = weights_at(question, as_of, ids)
+    weights, whole = clean.weights, Counts.of(outcomes > 0, clean.weights)
+    if thinned and (rows := enough_rows(outcomes > 0, weights, question.settings.seed)) is not None:
+        ids, outcomes, weights = ids.gather(rows), outcomes[rows], weights[rows]
+    graph, days = no_edges(len(ids)), None
     if learns_from_play(question):
         days = days_played(question.job, ids, as_of, question.horizon_end(as_of))
-        days = np.where(clean.weights > 0, days, np.nan).astype(np.float32)
+        days = np.where(weights > 0, days, np.nan).astype(np.float32)
     if question.task.uses_graph:
         holder = seen_by if GRAPH.usable(seen_by, as_of) else seen_by.for_everyone()
         graph = GRAPH.load(holder, as_of, or_compute=True).among(ids)
     ignored = {"player_id"}.union(*map(made_from, question.settings.ignore_attribute))
     return Cohort(
         ids=ids,
-        features=target.with_rules(table().drop(pl.selectors.by_name(ignored, require_all=False))),
+        features=target.with_rules(
+            table(ids).drop(pl.selectors.by_name(ignored, require_all=False))
+        ),
         labels=outcomes > 0,
         graph=graph,
-        is_labeled=clean.weights > 0,
-        weights=clean.weights,
+        is_labeled=weights > 0,
+        weights=weights,
+        drawn_from=whole if len(ids) < whole.candidates else None,
         amounts=outcomes if target.label.is_amount else None,
         days_played=days,
         warnings=(*clean.warnings, *doubts),

@@ -86,14 +86,14 @@ class ModelStage(LabeledStage[ModelSummary]):
                 model, report = examples.fit(question.settings)
             except DataError as problem:
                 raise DataError(f"No model for {as_of}. {problem}") from None
-        (values, frames), newest = model.to_tables(), examples.cohorts[0]
+        (values, frames), newest = model.to_tables(), examples.cohorts[0].counts
         validation = replace(report.validation, named=target.counted(report.validation.positives))
         summary = ModelSummary(
             as_of=as_of,
             model=question.settings.model,
-            candidates=len(newest.labels),
-            positives=target.counted(int(newest.labels.sum())),
-            offered=int((newest.row_weights == 0).sum()),
+            candidates=newest.candidates,
+            positives=target.counted(newest.positives),
+            offered=newest.offered,
             pooled=[day for day in examples.cutoffs if day != as_of],
             tried=list(examples.tried),
             looked_back=len(examples.tried),

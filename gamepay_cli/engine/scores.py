@@ -16,6 +16,7 @@ from gamepay_cli.engine.question import Question
 from gamepay_cli.engine.stage import TaskStage
 from gamepay_cli.evaluation.uncertainty import Interval
 from gamepay_cli.features.groups import is_social
+from gamepay_cli.memory import release_memory
 from gamepay_cli.progress import step
 from gamepay_cli.results import FLATTENED
 from gamepay_cli.schemas import EXPECTED_AMOUNT
@@ -97,13 +98,13 @@ def scores_without_social(question: Question, as_of: date) -> pl.DataFrame:
 
 def _ranked(question: Question, as_of: date, model: "Model") -> pl.DataFrame:
     """Best first. The features are sorted by id, so a stable sort breaks ties by it."""
-    graph = None
-    if model.rounds and model.strength and question.task.uses_graph:
-        ids = FEATURES.load_reached(question, as_of, ["player_id"])["player_id"]
-        graph = GRAPH.load(question, as_of).among(ids)
     features = as_model_sees(question, as_of, FEATURES.load_reached(question, as_of))
-    features = question.target.with_rules(features)
-    scores = model.score(features, graph).insert_column(0, features["player_id"])
+    ids, codes = features["player_id"], model.encoding.encode(question.target.with_rules(features))
+    del features  # Before the graph is read.
+    release_memory()
+    propagates = model.rounds and model.strength and question.task.uses_graph
+    graph = GRAPH.load(question, as_of).among(ids) if propagates else None
+    scores = model.score_codes(codes, graph).insert_column(0, ids)
     scores = scores.rename({EXPECTED_AMOUNT: question.task.label.column}, strict=False)
     order = np.argsort(-scores["score"].to_numpy(), kind="stable")
     return scores[order].with_columns(rank=np.arange(1, len(order) + 1))

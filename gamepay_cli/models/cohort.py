@@ -13,6 +13,19 @@ from gamepay_cli.schemas import RULE_PREFIX
 
 FEW_POSITIVES = 200
 """With fewer rows of the rarer label, there is very little to learn from."""
+_ENOUGH_PLAYERS, _ENOUGH_OF_THE_RARER = 1_000_000, 30_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    candidates: int
+    positives: int
+    offered: int
+    """Those whose label is not known."""
+
+    @classmethod
+    def of(cls, labels: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Counts":
+        return cls(len(labels), int(labels.sum()), int((weights == 0).sum()))
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,12 @@ class Cohort:
     labels."""
     warnings: tuple[str, ...] = ()
     """About the labels that are not known."""
+    drawn_from: Counts | None = field(default=None, kw_only=True)
+    """All of the cut-off's candidates, if these are a sample."""
+
+    @property
+    def counts(self) -> Counts:
+        return self.drawn_from or Counts.of(self.labels, self.row_weights)
 
     @property
     def row_weights(self) -> NDArray[np.float64]:
@@ -52,6 +71,18 @@ class Cohort:
         """The cohort with only the features that the other has too, and of the same type."""
         alike = self.features.schema.items() & other.features.schema.items()
         return self.with_columns([name for name, _ in alike])
+
+
+def enough_rows(
+    labels: NDArray[np.bool_], weights: NDArray[np.float64], seed: int
+) -> NDArray[np.int64] | None:
+    """A random sample of a very large cohort, with more of each label than a learner takes."""
+    known = labels[weights > 0]
+    rarer = min(int(known.sum()), int((~known).sum()))
+    share = max(_ENOUGH_PLAYERS / max(len(labels), 1), _ENOUGH_OF_THE_RARER / max(rarer, 1))
+    if share >= 1:
+        return None
+    return np.flatnonzero(np.random.default_rng(seed).random(len(labels)) < share)
 
 
 def joined(cohorts: Sequence[Cohort]) -> Cohort:

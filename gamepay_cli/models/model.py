@@ -125,7 +125,9 @@ class Model:
 
     def score(self, features: pl.DataFrame, graph: Graph | None) -> pl.DataFrame:
         """Scores in the order of the rows, which are the nodes of `graph` if it propagates."""
-        codes = self.encoding.encode(features)
+        return self.score_codes(self.encoding.encode(features), graph)
+
+    def score_codes(self, codes: Codes, graph: Graph | None) -> pl.DataFrame:
         base = self.blend.predict(codes)
         amounts = self.amount.predict(codes) if self.amount else None
         propagated = propagate(graph, base, self.strength, self.rounds) if graph else base
@@ -138,8 +140,7 @@ class Model:
             columns[EXPECTED_AMOUNT] = np.exp(columns["score"], dtype=np.float64)
         return pl.DataFrame(columns)
 
-    def rival_scores(self, features: pl.DataFrame, graph: Graph) -> dict[str, Floats]:
-        codes = self.encoding.encode(features)
+    def rival_scores(self, codes: Codes, graph: Graph) -> dict[str, Floats]:
         return {
             name: propagate(graph, rival.blend.predict(codes), rival.strength, rival.rounds)
             for name, rival in self.rivals.items()

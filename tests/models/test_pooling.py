@@ -82,8 +82,9 @@ def test_amounts_and_rivals_survive_a_forward_split_and_storage():
     assert report.validation.is_forward
     assert scores["expected_amount"].sum() == pytest.approx(truth, rel=0.15)
     assert low < truth < high < 3 * low
-    for name, ranked in stored.rival_scores(later.features, later.graph).items():
-        assert (ranked == model.rival_scores(later.features, later.graph)[name]).all()
+    codes = stored.encoding.encode(later.features)
+    for name, ranked in stored.rival_scores(codes, later.graph).items():
+        assert (ranked == model.rival_scores(codes, later.graph)[name]).all()
         assert auc(later.labels, ranked) > 0.75
     assert list(stored.rivals) == ["lcfm", "fm_without_graph"]
 
@@ -94,7 +95,8 @@ def test_the_graph_gains_only_where_friends_are_alike():
         known, later = (
             replace(x, features=x.features.rename({"recency": "degree"})) for x in (known, later)
         )
-        scores = fit_model([known], Settings())[0].rival_scores(later.features, later.graph)
+        model, _ = fit_model([known], Settings())
+        scores = model.rival_scores(model.encoding.encode(later.features), later.graph)
         return auc(later.labels, scores["lcfm"]) - auc(later.labels, scores["fm_without_graph"])
 
     assert gain(2) > 0.05 > 0.01 > gain(0)

@@ -7,7 +7,7 @@ import pytest
 from gamepay_cli.engine import features
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_tables
-from tests.games import written
+from tests.games import small_game, written
 
 
 @pytest.mark.slow
@@ -28,3 +28,18 @@ def test_long_logs_are_pooled_judged_thrice_and_reused(gamepay, monkeypatch):
     gamepay("prune", "--keep-days", 1)
     monkeypatch.setattr(features, "_known_at", None)  # Building any features would now fail.
     assert gamepay("train", "--seed", 0, "--ignore-attribute", "gender", "--json").json["built"]
+
+
+def test_a_very_large_game_learns_from_a_sample_and_scores_everyone(gamepay, tmp_path, monkeypatch):
+    gamepay("ingest", written(small_game(3000), tmp_path / "exports"))
+    whole, everyone = (gamepay("run", "--json").json, gamepay("train", "--json").json)
+    monkeypatch.setattr("gamepay_cli.models.cohort._ENOUGH_PLAYERS", 1200)
+    monkeypatch.setattr("gamepay_cli.models.cohort._ENOUGH_OF_THE_RARER", 100)
+    thinned, sample = (gamepay("run", "--force", "--json").json, gamepay("train", "--json").json)
+    assert sample["validation"]["players"] < 0.8 * everyone["validation"]["players"]
+    assert (sample["candidates"], sample["positives"]) == (
+        everyone["candidates"],
+        everyone["positives"],
+    )
+    assert thinned["candidates"] == whole["candidates"]
+    assert thinned["expected_positives"] == pytest.approx(whole["expected_positives"], rel=0.15)
