@@ -104,6 +104,14 @@ class Ledger:
         """The purchases, and the ads if there are any."""
         return [self.purchases, *([self.ads] if len(self.ads.players) else [])]
 
+    @property
+    def is_shop(self) -> bool:
+        """Whether purchases are all that is known, and the first one makes a player."""
+        bought = self.purchases
+        first = (bought.days == self.born[bought.players]) & ~self.is_veteran[bought.players]
+        is_all = len(self.play.players) == len(bought.players) and len(self.revenues) == 1
+        return bool(is_all and first.sum() > 0.9 * (~self.is_veteran).sum())
+
     @cached_property
     def revenue_known(self) -> Array:
         return np.asarray(np.all([stream.known for stream in self.revenues], 0))

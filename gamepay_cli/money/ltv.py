@@ -11,7 +11,7 @@ from gamepay_cli.money.ledger import Array, Ledger, ratio, sums
 from gamepay_cli.money.misses import Backtest, Spread, Verdict, gamma_interval, verdict
 from gamepay_cli.periods import shift
 
-RULES = ("segment_curve", "ratio")
+_SIMPLE_RULES = ("segment_curve", "ratio")
 _MOST_BACKTESTS = 12
 _ENOUGH_PLAYERS = 100
 """An age has been seen when so many players, or a tenth of all, have reached it."""
@@ -68,9 +68,12 @@ class Values:
             for x in (self.revenue, self.coming, self.unlogged, self.by_chance, self.extrapolated)
         )
         unlogged = unlogged.clip(0)
-        # No backtest reaches there, so this is what such extrapolations are known to miss by.
-        doubt = 0.2 + 0.25 * np.log(max(self.days / max(self.seen_days, 1), 1))
-        variances = self.spread.variances(coming + unlogged, by_chance) + (doubt * beyond) ** 2
+        # No backtest reaches past the logs, so these are the misses of made-up games. Revenue
+        # comes in larger lumps there, since the few who stay keep adding to theirs.
+        reach = np.log(max(self.days / max(self.seen_days, 1), 1))
+        by_chance *= 1 + 1.5 * reach * ratio(beyond, coming)
+        variances = self.spread.variances(coming + unlogged, by_chance)
+        variances += (0.25 * (1 + reach) * beyond) ** 2
         return Totals(revenue, coming + unlogged, variances * (coming + unlogged > 0), beyond)
 
     def by_age(self, groups: Array, count: int) -> Array:
@@ -132,7 +135,7 @@ class _Rules:
         by_ratio = self._revenue(0, origin, age_limit)[:, :origin] * growth
         return {
             name: self._cells(found, origin).clip(0)
-            for name, found in zip(RULES, (by_curve, by_ratio), strict=True)
+            for name, found in zip(_SIMPLE_RULES, (by_curve, by_ratio), strict=True)
         }
 
     def so_far(self, origin: int, age_limit: int) -> Array:
@@ -152,17 +155,27 @@ class _Rules:
 def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) -> Values:
     """`periods` numbers the cohort of each day, and `segments` that of each player.
 
-    The model is judged by cohort and segment, and blended there with the better rule.
+    The model is judged by cohort and segment, and blended there with the best rule. In a shop
+    BG/NBD is one of those, and starts level with the model, which has no play to read there.
     """
     end, count = ledger.days, int(segments.max()) + 1
     size = (periods[-1] + 1) * count
     cells = np.where(ledger.is_veteran, size, periods[ledger.born] * count + segments)
     plain, capped = (_Rules(ledger, periods, segments, x) for x in (False, True))
+    is_shop = ledger.is_shop
+    names = ["bg_nbd"] * is_shop + [*_SIMPLE_RULES]
     judged: list[dict[str, Array]] = []
     trials = []
 
     def by_cell(values: Array) -> Array:
         return sums(cells, values, size + 1)[:size]
+
+    def by_repeats(origin: int, counted: Array, limit: int) -> dict[str, Array]:
+        if not is_shop:
+            return {}
+        from gamepay_cli.money.repeats import repeat_revenue
+
+        return {"bg_nbd": by_cell(repeat_revenue(ledger, origin, counted, limit))}
 
     for view in walk(ledger, ledger.revenues, [*_origins(ledger, days), end], days):
         origin, limit = view.origin, min(days, _seen_days(ledger, view.origin))
@@ -173,6 +186,8 @@ def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) 
         ages = origin - np.arange(origin)
         is_open = np.isin(np.arange(size) // count, periods[:origin][ages < limit])
         is_open &= by_cell(ledger.born < origin) > 0
+        repeats = by_repeats(origin, counted, limit)
+        corrected_rules = repeats | capped.guesses(origin, counted, limit)
         found = {
             "cell": np.arange(size),
             "model": by_cell(values),
@@ -180,8 +195,9 @@ def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) 
             "so_far": plain.so_far(origin, limit),
             "came": plain.came(origin, end, limit),
             "capped": capped.came(origin, end, limit),
+            **repeats,
             **plain.guesses(origin, counted, limit),
-            **{f"capped {k}": v for k, v in capped.guesses(origin, counted, limit).items()},
+            **{f"capped {name}": x for name, x in corrected_rules.items()},
         }
         judged.append(found := {name: x[is_open] for name, x in found.items()})
         totals = (round(float((found["so_far"] + found[x]).sum()), 2) for x in ("model", "came"))
@@ -190,17 +206,14 @@ def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) 
     def pooled(name: str) -> Array:
         return np.concatenate([np.zeros(0), *(found[name] for found in judged)])
 
-    model, came, rules = (
-        pooled("model"),
-        pooled("capped"),
-        {x: pooled(f"capped {x}") for x in RULES},
-    )
+    model, came = pooled("model"), pooled("capped")
+    rules = {x: pooled(f"capped {x}") for x in names}
     # Cohorts that are judged together share their season, so they count for less than their number.
     weeks = (end - (trials[0].as_of - ledger.start).days) / 7 if trials else 0
     independent = min(len(np.unique(pooled("cell"))), weeks * np.sqrt(count))
-    plain_test = Backtest(model, {x: pooled(x) for x in RULES}, pooled("came"))
+    plain_test = Backtest(model, {x: pooled(x) for x in names}, pooled("came"))
     corrected, total = Backtest(model, rules, came), (pooled("so_far") + pooled("came")).sum()
-    judgement = verdict(plain_test, corrected, total, independent)
+    judgement = verdict(plain_test, corrected, total, independent, is_even=is_shop)
     rule, weight = judgement.rule, judgement.weight
     blends = corrected.blended(rule, weight)
     by_chance = pooled("by_chance") * ratio(blends, model, 1)
@@ -209,9 +222,16 @@ def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) 
     seen, every_day = _seen_days(ledger, end), np.ones(days, bool)
     values, by_chance = _expected(view, every_day, days)
     within = _expected(view, every_day, max(seen, 1))[0] if seen < days else values
-    by_rule = capped.guesses(end, every_day, max(min(seen, days), 1))[rule]
-    scales = np.r_[weight + (1 - weight) * ratio(by_rule, by_cell(within), 1), 1][cells]
-    coming = scales * within + values - within
+    ahead = end, every_day, max(min(seen, days), 1)
+
+    def blended(by_model: Array, by_rule: Array) -> Array:
+        scales = weight + (1 - weight) * ratio(by_rule, by_cell(by_model), 1)
+        return np.asarray(by_model * np.r_[scales, 1][cells])
+
+    by_rule, beyond = (by_repeats(*ahead) | capped.guesses(*ahead))[rule], values - within
+    if rule == "bg_nbd" and seen < days:  # No simple rule reaches past the logs.
+        beyond = blended(beyond, by_repeats(end, every_day, days)[rule] - by_rule)
+    coming = blended(within, by_rule) + beyond
     players, when, amounts = ledger.revenue_rows()
     counts = when - ledger.born[players] < days
     unlogged, lumps = _unlogged(ledger, view, days)
@@ -223,7 +243,7 @@ def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) 
         coming=coming,
         unlogged=unlogged,
         by_chance=by_chance * ratio(coming, values) + lumps,
-        extrapolated=values - within,
+        extrapolated=beyond,
         spread=spread,
         view=view,
         verdict=judgement,

@@ -48,12 +48,15 @@ class Backtest:
         return np.asarray(weight * self.model + (1 - weight) * self.rules[rule])
 
 
-def verdict(plain: Backtest, corrected: Backtest, total: float, trials: float) -> Verdict:
+def verdict(
+    plain: Backtest, corrected: Backtest, total: float, trials: float, is_even: bool = False
+) -> Verdict:
     """Judge by the plain rules, and blend with the corrected one that did best.
 
-    The model's weight is the likeliest under Laplace errors and a prior that favours it. It is 0
-    if the model lost to a plain rule, and the blend lost by more than so few independent `trials`
-    can excuse. The first rule is taken unless another did clearly better.
+    The model's weight is the likeliest under Laplace errors and a prior that favours it, unless it
+    `is_even` with the first rule. It is 0 if the model lost to a plain rule, and the blend lost by
+    more than so few independent `trials` can excuse. The first rule is taken unless another did
+    clearly better.
     """
     (loss, losses), others = plain.losses(), corrected.losses()[1]
     rule = min(
@@ -64,7 +67,8 @@ def verdict(plain: Backtest, corrected: Backtest, total: float, trials: float) -
     weights, beats_rules = np.linspace(0, 1, 21), loss < min(losses.values())
     errors = np.abs(corrected.blended(rule, weights[:, None]) - corrected.came).sum(1)
     fits = -trials * np.log(errors + 1e-9)
-    best = 1 + int((fits - ((weights - 0.95) / 0.3) ** 2 / 2)[1:].argmax())
+    usual = 0.5 if is_even and rule == next(iter(others)) else 0.95
+    best = 1 + int((fits - ((weights - usual) / 0.3) ** 2 / 2)[1:].argmax())
     weight = (
         0.0 if fits[0] - fits[best] > 0.3 and not beats_rules else round(float(weights[best]), 2)
     )

@@ -10,6 +10,7 @@ RULE_NAMES = {
     "last_week_again": "the last week again",
     "segment_curve": "each segment's own curve",
     "ratio": "older cohorts' ratio",
+    "bg_nbd": "BG/NBD",
 }
 
 
@@ -40,9 +41,8 @@ def measure_rows(forecast: Json) -> list[list[str]]:
 def verdict_text(backtest: Json, what: str) -> str:
     if backtest["miss"] is None:
         return "The logs are too short for a backtest, so this is untested."
-    rules = " and ".join(
-        f'"{RULE_NAMES[x]}" by {miss:.1%}' for x, miss in backtest["rules"].items()
-    )
+    *first, last = (f'"{RULE_NAMES[x]}" by {miss:.1%}' for x, miss in backtest["rules"].items())
+    rules = " and ".join(filter(None, (", ".join(first), last)))
     rule, weight = f'"{RULE_NAMES[backtest["rule"]]}"', backtest["weight"]
     use = {
         "model": "",
