@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _PARTS_OF_ONE = 10**7
 _NEVER = np.iinfo(np.int32).max
 _OUTLYING = 3
 _SWOLLEN = 1.5
+_ROWS_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -237,17 +239,22 @@ class _Numbering:
         self.ids = pl.Series("player_id", [], pl.String)
 
     def rows(self, piece: pl.DataFrame) -> pl.DataFrame:
-        """`player`, `day` and any `amount`, once for each player and day before the end."""
+        """`player`, `day` and any `amount` before the end. A player's rows of a day become few."""
         day = (pl.col("time").dt.date() - self._start).dt.total_days().cast(pl.Int32)
         parts = (pl.col("amount").fill_null(0) * _PARTS_OF_ONE).round().cast(pl.Int128)
         amounts = [parts.sum().cast(pl.Float64)] if "amount" in piece.columns else []
-        rows = piece.with_columns(day=day).filter(pl.col("day") < (self._end - self._start).days)
-        rows = rows.group_by("player_id", "day").agg(amounts)
-        unseen = rows.select("player_id").unique().join(self.ids.to_frame(), "player_id", "anti")
-        self.ids = pl.concat([self.ids, unseen.to_series()], rechunk=True)
-        return rows.join(self.ids.to_frame().with_row_index("player"), "player_id").drop(
-            "player_id"
-        )
+        rows = piece.with_columns(day=day).drop("time")
+        # Grouping by one column of text is far faster than by that and the day.
+        days = (x for some in rows.iter_slices(_ROWS_AT_ONCE) for x in some.partition_by("day"))
+        each = (x.group_by("player_id").agg(pl.first("day"), *amounts) for x in chain(days, [rows[:0]]))
+        rows = pl.concat(each).filter(pl.col("day") < (self._end - self._start).days)
+        known = self.ids.to_frame().with_row_index("player")
+        rows = rows.join(known, "player_id", "left")
+        new = rows.filter(pl.col("player").is_null()).drop("player")
+        unseen = pl.Series("player_id", new["player_id"].unique().to_arrow())  # Pins no piece.
+        new = new.join(unseen.to_frame().with_row_index("player", len(self.ids)), "player_id")
+        self.ids = pl.concat([self.ids, unseen], rechunk=True)
+        return pl.concat([rows.drop_nulls("player"), new]).drop("player_id")
 
 
 def _stream(pieces: list[pl.DataFrame], numbers: Array, known: Array, priced: bool) -> Stream:
