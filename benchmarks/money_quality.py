@@ -1,6 +1,6 @@
 """How far do `forecast` and `ltv` miss, beside the simple rules, and does `observe` find a wall?
 
-python -m benchmarks.money_quality [--games N] [--first-seed N] [forecast] [ltv] [walls]
+python -m benchmarks.money_quality [--games N] [--first-seed N] [forecast] [ltv] [leavers] [walls]
 """
 
 import argparse
@@ -35,12 +35,13 @@ class Case:
     tables: dict[str, pl.DataFrame]
     forecasts: list[date]
     values: list[tuple[date, int]]
-    """The cut-offs of lifetime values, each with its days."""
+    """The cut-offs of lifetime values, each with its days. Some ask for more than the logs show."""
 
 
 def cases(seeds: range) -> Iterator[Case]:
     forecasts = [START + timedelta(day) for day in (84, 131, 178, 225)]
-    values = [(START + timedelta(day), LIFE) for day in (126, 175)]
+    values = [(START + timedelta(day), LIFE) for day in (56, 126, 175)]
+    values.append((START + timedelta(84), 180))
     for seed in seeds:
         yield Case("free-to-play", money_game(seed, DAYS, 400), forecasts, values)
         quick = {"events_per_day": 1, "matches_per_day": 0, "without": ("social",)}
@@ -60,9 +61,11 @@ def cases(seeds: range) -> Iterator[Case]:
             return {"payments": pl.read_parquet(Path(folder, name, "payments.parquet"))}
 
         values = [(day, LIFE) for day in months(date(2017, 10, 1), date(2018, 3, 1))]
+        values += [(date(2017, 8, 1), LIFE), (date(2017, 9, 1), 180), (date(2017, 11, 1), 180)]
         yield Case("afisha", shop("afisha"), months(date(2017, 9, 1), date(2018, 5, 1)), values)
         values = [(day, LIFE) for day in months(date(1997, 4, 21), date(1997, 6, 2), "2w")]
         values += [(day, 180) for day in months(date(1997, 7, 21), date(1997, 9, 1), "2w")]
+        values += [(date(1997, 3, 3), LIFE), (date(1997, 4, 7), 180), (date(1997, 5, 5), 365)]
         yield Case("cdnow", shop("cdnow"), months(date(1997, 5, 1), date(1998, 6, 1)), values)
 
 
@@ -91,7 +94,12 @@ def forecast_rows(case: Case, where: dict[str, str]) -> Iterator[dict[str, objec
 
     for day in case.forecasts:
         found, before = api.forecast(as_of=day, **where), measures(day - timedelta(AHEAD))
-        for name, came in measures(day).items():
+        actual = measures(day)
+        if "calendar" in where:
+            blind = api.forecast(as_of=day, workspace=where["workspace"])
+            for totals, source in (found, blind), (before, before), (actual, actual):
+                totals["revenue, no calendar"] = source["revenue"]
+        for name, came in actual.items():
             low, high = found[name]["interval"]
             misses = {"gamepay": found[name]["expected"] - came, "rule": before[name] - came}
             yield {
@@ -119,7 +127,8 @@ def ltv_rows(case: Case, where: dict[str, str]) -> Iterator[pl.DataFrame]:
             came=pl.sum("amount"), so_far=pl.col("amount").filter(day > DAY).sum()
         )
         young = seen.filter(pl.col("lived") < life).join(sums, "player_id", "left").fill_null(0)
-        young = _with_rules(young, seen, rows.filter(day > DAY), life)
+        is_far = (day - start).days < life
+        young = young if is_far else _with_rules(young, seen, rows.filter(day > DAY), life)
         if not by and find_spec("lifetimes"):
             young = _with_bg_nbd(young, seen, paid.filter(day > DAY), life)
         keys = pl.col("born").dt.truncate("1w").cast(pl.String).alias("cohort"), "channel"
@@ -132,7 +141,8 @@ def ltv_rows(case: Case, where: dict[str, str]) -> Iterator[pl.DataFrame]:
         came, ends = (pl.col("revenue") + pl.col("to_come")).round(2), pl.col("interval").list
         yield cells.join(found, ["cohort", *by]).select(
             *guesses,
-            logs=pl.lit(case.kind),
+            logs=pl.lit(case.kind + ", extrapolated" * is_far),
+            to_come="to_come",
             came=came,
             gamepay=pl.col("expected") - came,
             held=came.is_between(ends.first(), ends.last()),
@@ -185,17 +195,51 @@ def _with_bg_nbd(
 
 
 def show(title: str, rows: pl.DataFrame, keys: list[str]) -> None:
-    """Each method's absolute errors over what came, and how often the interval held."""
-    methods = ["gamepay", *(x for x in rows.columns if x not in (*keys, "came", "held", "gamepay"))]
+    """Each method's absolute errors over what came, how often the interval held, and by how much
+    gamepay overstated what was still to come.
+    """
+    others = *keys, "came", "to_come", "held", "gamepay"
+    methods = ["gamepay", *(x for x in rows.columns if x not in others)]
     misses = [
         pl.when(pl.count(x) > 0).then(pl.col(x).abs().sum() / pl.sum("came")).alias(x)
         for x in methods
     ]
+    bias = pl.sum("gamepay") / pl.sum("to_come" if "to_come" in rows else "came")
     found = rows.group_by(keys, maintain_order=True).agg(
-        pl.len().alias("totals"), *misses, pl.mean("held")
+        pl.len().alias("totals"), *misses, pl.mean("held"), bias=bias
     )
     print(f"{title}\n")
     measure.table(found.columns, found.rows())
+
+
+def leaver_rows(seed: int) -> Iterator[pl.DataFrame]:
+    """In every other game, team-mates leave together."""
+    game = GameConfig(players=10_000, days=114, seed=seed, leave_together=0.3 * (seed % 2))
+    tables, day = simulate_tables(game), game.start + timedelta(84)
+    is_late = DAY.is_between(day - timedelta(28), day, "left")
+    played = pl.concat(tables[x].select("player_id", "time") for x in ("events", "matches"))
+    stays = pl.col("player_id").is_in(played.filter(day <= DAY)["player_id"].implode())
+    here = played.filter(is_late).select("player_id").unique().with_columns(left=~stays)
+    seats = tables["matches"].filter(is_late).group_by("player_id", server="server_id").len()
+    guilds = tables["guilds"].filter(day > DAY).rename({"guild_id": "guild"})
+    guilds = guilds.filter((pl.col("left_at").dt.date() >= day).fill_null(True))
+    with loaded(tables) as where:
+        for name, rows in ("server", seats.sort("len", "server")), ("guild", guilds.sort("time")):
+            members = here.join(rows.unique("player_id", keep="last"), "player_id")
+            found = api.forecast(as_of=day, by=[name], **where)["segments"]
+            found = pl.DataFrame(found, infer_schema_length=None)
+            ends = pl.col("leavers_interval").list
+            yield (
+                members.group_by(name)
+                .agg(came=pl.sum("left"))
+                .join(found, name)
+                .select(
+                    "came",
+                    by=pl.lit(name),
+                    gamepay=pl.col("expected_leavers") - pl.col("came"),
+                    held=pl.col("came").is_between(ends.first(), ends.last()),
+                )
+            )
 
 
 def walls(first_seed: int) -> None:
@@ -213,10 +257,10 @@ def walls(first_seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["forecast", "ltv", "walls"])
+    parser.add_argument("parts", nargs="*", default=["forecast", "ltv", "leavers", "walls"])
     parser.add_argument("--games", type=int, default=4, help="of each kind")
     parser.add_argument(
-        "--first-seed", type=int, default=100, help="those below 100 are for tuning"
+        "--first-seed", type=int, default=200, help="those below 200 were seen in tuning"
     )
     given = parser.parse_args()
     logging.getLogger("gamepay").setLevel(logging.ERROR)
@@ -231,6 +275,8 @@ def main() -> None:
         show("The next 30 days", pl.DataFrame(forecasts), ["logs", "of"])
     if values:
         show("Lifetime value by week and channel", pl.concat(values, how="diagonal"), ["logs"])
+    if "leavers" in given.parts:
+        show("Leavers in 30 days", pl.concat(x for n in seeds for x in leaver_rows(n)), ["by"])
     if "walls" in given.parts:
         walls(given.first_seed)
 

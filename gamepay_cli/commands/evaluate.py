@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gamepay_cli.commands.command import ASKING, WRITING, Command, job_flags
+from gamepay_cli.commands.money import render_trials
 from gamepay_cli.commands.terminal import cell, percent, say, table
 from gamepay_cli.commands.wording import (
     asked,
@@ -59,15 +60,18 @@ class Evaluate(Command):
     ablate: bool = option(False, "Also measure what each kind of feature adds.")
 
     def run(self) -> object:
-        from gamepay_cli.engine import run
+        from gamepay_cli.engine import run, values
+        from gamepay_cli.tasks.task import lifetime_days
 
         extras = run.Extras(self.compare, self.ablate, self.rolling, self.by, self.against)
         with self.open() as job:
+            if days := lifetime_days(job.given.get("target", "")):
+                return values.evaluate(job, days, self.by)
             return run.evaluate(job, extras)
 
     def render(self, result: Json) -> None:
-        if of_effects(result):
-            render_effects(result)
+        if "cohorts" in result or of_effects(result):
+            (render_trials if "cohorts" in result else render_effects)(result)
             return
         render_backtest(result, result["shipped"], in_full=True)
         for name, render_part in _PARTS.items():

@@ -13,6 +13,12 @@ from gamepay_cli.plurals import counted
 from gamepay_cli.results import Json
 
 _SHOWN = 10
+_TITLES = {
+    "members": "players",
+    "expected": "revenue",
+    "expected_leavers": "leavers",
+    "revenue_at_risk": "revenue at risk",
+}
 _CALENDAR = "Past and planned sales: a date, or a start and an end, and a name."
 _AS_OF = "Use only the days before this date. [default: the end of the logs]"
 _FIXED = "A `players` column that never changes, so that it is learnt from; repeatable."
@@ -67,20 +73,10 @@ class Forecast(Command):
             f"{amount(sources['new'], unit)} from {amount(installs)} installs to come."
         )
         if rows := result["segments"]:
-            more = ["leavers", "revenue at risk"] * ("revenue_at_risk" in rows[0])
-            say()
-            table(
-                [*result["by"], "players", "revenue", "90% interval", *more],
-                (
-                    [
-                        *_labels(result, row),
-                        *(row["members"], amount(row["expected"]), between(row["interval"])),
-                        *(amount(row[x]) for x in ("expected_leavers", "revenue_at_risk") if more),
-                    ]
-                    for row in rows[:_SHOWN]
-                ),
-                left=range(len(result["by"])),
-            )
+            _say_segments(result, "members", "expected", "interval")
+            if "revenue_at_risk" in rows[0]:
+                keys = "expected_leavers", "leavers_interval", "revenue_at_risk", "at_risk_interval"
+                _say_segments(result, *keys)
             _more(len(rows), "segment")
         say(f"\n{verdict_text(result['backtest'], 'revenue')}")
         _say_written(result)
@@ -196,6 +192,52 @@ def render_values(result: Json) -> None:
             for x in rows
         ),
         left=(1, 4),
+    )
+
+
+def render_value(result: Json) -> None:
+    """`explain --target ltv:DAYS`."""
+    say(
+        f"{result['player_id']}: {result['expected_ltv']:,.2f} expected in their first "
+        f"{counted(result['horizon'], 'day')}, of which {result['revenue']:,.2f} has come by "
+        f"{result['as_of']}. Rank {result['rank']:,} of {result['candidates']:,}."
+    )
+    for title, key in ("Raises it", "raises"), ("Lowers it", "lowers"):
+        if result[key]:
+            say(f"\n{title}, most first:")
+            say("\n".join(f"  {x['words']} ({x['effect']:+,.2f})" for x in result[key]))
+
+
+def render_trials(result: Json) -> None:
+    """`evaluate --target ltv:DAYS`."""
+    if trials := result["backtest"]["dates"]:
+        say(
+            "The young cohorts of past dates, up to the age that the logs then showed. The shares "
+            "are of the revenue that was still to come."
+        )
+        table(
+            ["Cut-off", "Days", "Expected", "Came", "Top 10% share", "By revenue so far"],
+            (
+                [
+                    *(x["as_of"], x["days"], amount(x["expected"]), amount(x["actual"])),
+                    *(percent(x[key], 0) for key in ("top_tenth_share", "rule_top_tenth_share")),
+                ]
+                for x in trials
+            ),
+        )
+    say(verdict_text(result["backtest"], "cohorts"))
+    say(f"\nNext: gamepay scores --target {result['target']} --top 20 --reasons")
+
+
+def _say_segments(result: Json, *keys: str) -> None:
+    say()
+    table(
+        [*result["by"], *(_TITLES.get(key, "90% interval") for key in keys)],
+        (
+            [*_labels(result, row), *((amount if x in _TITLES else between)(row[x]) for x in keys)]
+            for row in result["segments"][:_SHOWN]
+        ),
+        left=range(len(result["by"])),
     )
 
 

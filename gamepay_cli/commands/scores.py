@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gamepay_cli.commands.command import ASKING, Command, job_flags, targets_option
-from gamepay_cli.commands.money import render_values
+from gamepay_cli.commands.money import render_value, render_values
 from gamepay_cli.commands.terminal import Terminal, chance, say, table
 from gamepay_cli.commands.wording import (
     change,
@@ -197,11 +197,19 @@ class Explain(Command):
 
     def run(self) -> object:
         from gamepay_cli.engine import lists
+        from gamepay_cli.tasks.task import lifetime_days
 
         with self.open(write=False) as job:
+            if days := lifetime_days(job.given.get("target", "")):
+                from gamepay_cli.engine import values
+
+                return values.explain(job, days, self.player)
             return lists.explain(job, self.player)
 
     def render(self, result: Json) -> None:
+        if result.get("model") == "ltv":
+            render_value(result)
+            return
         label, worth = target_in(result).label, ""
         if label.is_amount and label.column in result:
             worth = f"; {label.column.replace('_', ' ')} {result[label.column]:,.2f}"

@@ -33,11 +33,11 @@ from gamepay_cli.workspace.tables import fingerprint
 S = TypeVar("S")
 _MOST_JUDGED = 40
 """So many of the largest segments are judged apart in a backtest."""
-_LEAST_STAYING = 0.1
 _OWN_KEYS = (
     *("cohort", "installs", "revenue", "expected", "interval", "extrapolated", "cost", "roas"),
     *("payback_day", "payback_chance", "members", "expected_leavers", "revenue_at_risk"),
     *("time", "amount", "day", "name", "as_of", "low", "high", "days", "period"),
+    *(f"{x}_{end}" for x in ("leavers", "at_risk") for end in ("interval", "low", "high")),
 )
 
 
@@ -177,7 +177,7 @@ class MoneyStage(Stage[MoneyQuestion, S]):
 
 
 class ForecastStage(MoneyStage[ForecastSummary]):
-    name, summary = "forecast", ForecastSummary
+    name, summary, revision = "forecast", ForecastSummary, 2
 
     def compute(
         self, question: MoneyQuestion, as_of: date
@@ -189,7 +189,9 @@ class ForecastStage(MoneyStage[ForecastSummary]):
             places = [name for name in by if name in PLACES and name not in stated]
             columns = inputs.attributes([name for name in by if name not in places])
             ledger = _segmented(ledger, inputs.traits(columns))
-            columns = pl.DataFrame([inputs.place(x) if x in places else columns[x] for x in by])
+            columns = pl.DataFrame(
+                [inputs.place(x, as_of) if x in places else columns[x] for x in by]
+            )
         if request.days > 2 * ledger.days:
             raise DataError(
                 f"The logs cover {counted(ledger.days, 'day')}, too few to see {request.days} "
@@ -203,7 +205,6 @@ class ForecastStage(MoneyStage[ForecastSummary]):
             )
         with step("Forecast and backtests"):
             found = forecast.forecast(ledger, request.days, request.installs)
-        groups, has_members = Groups.of(columns, len(ledger.ids)), bool({*by} & {*PLACES})
         dates = [shift(as_of, n) for n in range(request.days)]
         daily = pl.DataFrame({"date": dates, **{k: v.round(2) for k, v in found.daily.items()}})
         history, before = _history(ledger, request.days)
@@ -219,7 +220,7 @@ class ForecastStage(MoneyStage[ForecastSummary]):
             before=before,
             history=history.to_dicts(),
             days=daily.to_dicts(),
-            segments=_segments(found, groups, has_members).to_dicts() if by else [],
+            segments=_segments(found, inputs, columns, places).to_dicts() if by else [],
             backtest=ForecastBacktest(**verdicts, dates=found.trials),
             warnings=inputs.warnings,
             cautions=inputs.cautions,
@@ -228,7 +229,7 @@ class ForecastStage(MoneyStage[ForecastSummary]):
 
 
 class LtvStage(MoneyStage[LtvSummary]):
-    name, summary, reads = "ltv", LtvSummary, tuple(TABLES)
+    name, summary, reads, revision = "ltv", LtvSummary, tuple(TABLES), 2
 
     def compute(
         self, question: MoneyQuestion, as_of: date
@@ -270,7 +271,7 @@ class LtvStage(MoneyStage[LtvSummary]):
             warnings=inputs.warnings,
             cautions=inputs.cautions,
         )
-        return summary, {"cohorts": rows, "players": player_rows(values)}
+        return summary, {"cohorts": rows, "players": player_rows(values, _in_words(traits, size))}
 
 
 FORECAST, LTV = ForecastStage(), LtvStage()
@@ -278,6 +279,16 @@ FORECAST, LTV = ForecastStage(), LtvStage()
 
 def _segmented(ledger: Ledger, traits: pl.DataFrame) -> Ledger:
     return replace(ledger, segments=Groups.of(traits, 0).numbers) if traits.width else ledger
+
+
+def _in_words(traits: pl.DataFrame, players: int) -> pl.Series:
+    """Each player's segment, such as `channel is video and country is DE`."""
+    parts = [
+        pl.lit(f"{x} is ") + pl.col(x).cast(pl.String).fill_null("unknown") for x in traits.columns
+    ]
+    if not parts:
+        return pl.repeat("", players, eager=True)
+    return traits.select(pl.concat_str(parts, separator=" and ")).to_series()
 
 
 def _history(ledger: Ledger, horizon: int) -> tuple[pl.DataFrame, dict[str, float]]:
@@ -304,8 +315,11 @@ def _history(ledger: Ledger, horizon: int) -> tuple[pl.DataFrame, dict[str, floa
     }
 
 
-def _segments(found: forecast.Forecast, groups: Groups, has_members: bool) -> pl.DataFrame:
+def _segments(
+    found: forecast.Forecast, inputs: MoneyInputs, columns: pl.DataFrame, places: list[str]
+) -> pl.DataFrame:
     """A row for each group, the largest revenue first. Guilds and servers get no new installs."""
+    groups, has_members = Groups.of(columns, 0), bool({*columns.columns} & {*PLACES})
     estimates = found.of_groups(groups.numbers, groups.count, with_new=not has_members)
     members = np.bincount(groups.numbers[found.is_here], minlength=groups.count)
     rows = groups.labels.with_columns(
@@ -318,13 +332,10 @@ def _segments(found: forecast.Forecast, groups: Groups, has_members: bool) -> pl
             raise DataError(
                 "The logs are too short to show who leaves in so many days. Use fewer --days."
             )
-        leaving = found.leaving * found.is_here
-        # What a leaver would have spent had they stayed, as `evaluation.amounts` defines it.
-        at_risk = leaving * found.revenue / (1 - leaving).clip(_LEAST_STAYING)
-        rows = rows.with_columns(
-            expected_leavers=sums(groups.numbers, leaving, groups.count).round(1),
-            revenue_at_risk=sums(groups.numbers, at_risk, groups.count).round(2),
-        )
+        then = (inputs.place(x, shift(inputs.ledger.start, found.leaving.tried_on)) for x in places)
+        past = Groups.of(columns.with_columns(x for x in then if x.count()), 0)
+        losses = found.losses(groups.numbers, groups.count, past.numbers)
+        rows = rows.with_columns(pl.Series(name, x.tolist()) for name, x in losses.items())
     rows = rows.filter((pl.col("members") > 0) | (pl.col("expected") > 0))
     return rows.sort("expected", descending=True, maintain_order=True)
 

@@ -15,7 +15,8 @@ from gamepay_cli.engine.snapshots import rows_at
 from gamepay_cli.errors import DataError, UsageError, did_you_mean
 from gamepay_cli.gaps import missing_days, starts_late
 from gamepay_cli.job import Job
-from gamepay_cli.money.forecast import ACTIVE_DAYS, LEAST_DAYS
+from gamepay_cli.money.forecast import LEAST_DAYS
+from gamepay_cli.money.leaving import ACTIVE_DAYS
 from gamepay_cli.money.ledger import Array, Ledger, ledger_of
 from gamepay_cli.periods import midnight, shift
 from gamepay_cli.plurals import counted
@@ -174,9 +175,9 @@ class MoneyInputs:
             return harmless
         return self._harmless(self.attributes(channel))
 
-    def place(self, name: str) -> pl.Series:
-        """Each player's guild, or the server of most of their latest matches."""
-        tables, as_of, column = self.question.tables, self.as_of, f"{name}_id"
+    def place(self, name: str, as_of: date) -> pl.Series:
+        """Each player's guild at a cut-off, or the server of most of their latest matches."""
+        tables, column = self.question.tables, f"{name}_id"
         table = "guilds" if name == "guild" else "matches"
         if (table, column) not in tables.filled():
             raise DataError(f"--by {name} needs `{table}` with a `{column}`. Load them first.")

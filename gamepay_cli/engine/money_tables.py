@@ -10,6 +10,7 @@ from gamepay_cli.engine.stage import Output
 from gamepay_cli.job import Job
 from gamepay_cli.results import Json, jsonable
 
+_INTERVALS = ("interval", "leavers_interval", "at_risk_interval")
 _MEASURES = {"revenue": "revenue", "payers": "payers", "daily_players": "players"}
 """Each total, with its column among the days."""
 
@@ -38,8 +39,12 @@ def write_cohorts(job: Job, found: Output[LtvSummary], destination: Destination)
 def _flat(rows: pl.DataFrame) -> pl.DataFrame:
     if "interval" not in rows:  # There is no segment.
         return pl.DataFrame(schema={"expected": pl.Float64})
-    ends = pl.col("interval").cast(pl.List(pl.Float64)).list
-    return rows.with_columns(low=ends.first(), high=ends.last()).drop("interval")
+    for name in (x for x in _INTERVALS if x in rows):
+        ends, prefix = pl.col(name).cast(pl.List(pl.Float64)).list, name.removesuffix("interval")
+        rows = rows.with_columns(
+            ends.first().alias(f"{prefix}low"), ends.last().alias(f"{prefix}high")
+        ).drop(name)
+    return rows
 
 
 def _written(

@@ -9,19 +9,18 @@ import numpy as np
 from gamepay_cli.money.curves import on_sale
 from gamepay_cli.money.installs import Installs, installs_ahead
 from gamepay_cli.money.learning import View, walk
+from gamepay_cli.money.leaving import ACTIVE_DAYS, Leaving, LeavingLearner
 from gamepay_cli.money.ledger import Array, Ledger, ratio, sums
-from gamepay_cli.money.misses import Backtest, Verdict, gamma_interval, verdict, widening
+from gamepay_cli.money.misses import Z90, Backtest, Verdict, gamma_interval, verdict, widening
 from gamepay_cli.money.outlook import Outlook
-from gamepay_cli.money.states import TRAITS, traits_of
 from gamepay_cli.periods import shift
 
 LEAST_DAYS = 14
 """Of logs before any forecast, a backtest's too."""
-ACTIVE_DAYS = 28
-"""Whoever played in so many last days is here. Anyone else would be coming back."""
 SOURCES = ("here", "returning", "new")
 MEASURES = ("revenue", "payers", "daily_players")
 _MOST_BACKTESTS = 20
+_LEAST_STAYING = 0.1
 _DRIFT = {"revenue": 0.04, "payers": 0.035, "daily_players": 0.025}
 """The error in 30 days that is taken for granted, until backtests show another."""
 
@@ -60,14 +59,37 @@ class Forecast:
     shared_error: float
     """The standard deviation of any part of the revenue beyond chance, as a share of it."""
     is_here: Array
-    leaving: Array | None
-    """Each player's chance of not playing at all, unless the logs are too short to tell."""
+    leaving: Leaving | None
+    """None if the logs are too short to tell who leaves."""
 
     def of_groups(self, groups: Array, count: int, with_new: bool) -> list[Estimate]:
         means = sums(groups, self.revenue + with_new * self.newcomers, count)
         chance = sums(groups, self.variances[0] + with_new * self.variances[1], count)
         bounds = gamma_interval(means, chance + (self.shared_error * means) ** 2)
         return [_estimate(*row) for row in zip(means, *bounds, strict=True)]
+
+    def losses(self, groups: Array, count: int, past_groups: Array) -> dict[str, Array]:
+        """Each group's leavers, and what they would have spent had they stayed, with intervals.
+
+        `past_groups` are the players' groups on the day that `leaving` was tried on.
+        """
+        assert self.leaving is not None
+        chances, shift = self.leaving.chances, self.leaving.shift_of(past_groups)
+        leavers, variances = self.leaving.totals(np.ones(len(groups)), groups, count, shift)
+        members, reach = sums(groups, self.is_here, count), Z90 * np.sqrt(variances)
+        # As `evaluation.amounts` defines it.
+        staying = (1 - chances).clip(_LEAST_STAYING)
+        at_risk, variances = self.leaving.totals(self.revenue / staying, groups, count, shift)
+        variances += sums(groups, chances / staying * self.variances[0], count)
+        bounds = gamma_interval(at_risk, variances + (self.shared_error * at_risk) ** 2)
+        return {
+            "expected_leavers": leavers.round(1),
+            "leavers_interval": np.c_[
+                (leavers - reach).clip(0), np.minimum(leavers + reach, members)
+            ].round(1),
+            "revenue_at_risk": at_risk.round(2),
+            "at_risk_interval": np.c_[bounds].round(2),
+        }
 
 
 @dataclass(frozen=True)
@@ -183,7 +205,7 @@ class _Projection:
 
 def forecast(ledger: Ledger, horizon: int, planned_installs: float | None = None) -> Forecast:
     """The coming days from the ledger's end, by the blend that past days' forecasts speak for."""
-    end, leaving = ledger.days, _Leaving(ledger, horizon)
+    end, leaving = ledger.days, LeavingLearner(ledger, horizon)
     past: dict[str, list[tuple[int, Array, _Guess]]] = {measure: [] for measure in MEASURES}
     known = dict(
         zip(
@@ -257,10 +279,10 @@ def forecast(ledger: Ledger, horizon: int, planned_installs: float | None = None
         newcomers=scale * np.sum([values for _, values in new], 0),
         variances=variances,
         shared_error=float(
-            np.sqrt(2 * np.maximum((widths["revenue"] * doubt / 1.645) ** 2 - by_chance, 0.005))
+            np.sqrt(2 * np.maximum((widths["revenue"] * doubt / Z90) ** 2 - by_chance, 0.005))
         ),
         is_here=today.is_here,
-        leaving=leaving.chances(view),
+        leaving=leaving.leaving(view),
     )
 
 
@@ -298,39 +320,3 @@ def _shared_out(ledger: Ledger, paths: Array) -> Array:
     weights = 0.5 ** ((ledger.days - ledger.born).clip(max=700) / 7)
     each = ratio(paths.sum(1), sums(ledger.curves, weights, len(paths)))
     return np.asarray(weights * each[ledger.curves])
-
-
-class _Leaving:
-    """The share of players in each state who then did not play for a whole horizon."""
-
-    def __init__(self, ledger: Ledger, horizon: int) -> None:
-        self._ledger, self._horizon = ledger, horizon
-        self._tallies = np.zeros((2, TRAITS["idle"], TRAITS["keenness"], 6, 2))
-
-    def learn(self, view: View) -> None:
-        play, end = self._ledger.play, view.origin + self._horizon
-        if end <= self._ledger.days and play.known[view.origin : end].mean() >= 0.9:
-            is_gone = np.ones(len(self._ledger.ids))
-            is_gone[play.players[play.rows(view.origin, end)]] = 0
-            cells, shape = self._cells(view), self._tallies.shape
-            found = [
-                sums(cells, x, self._tallies[0].size)
-                for x in (is_gone[view.outlooks[0].players], None)
-            ]
-            self._tallies = 0.85 * self._tallies + np.reshape(found, shape)
-
-    def chances(self, view: View) -> Array | None:
-        if not self._tallies.any():
-            return None
-        share = np.array(self._tallies[0].sum() / self._tallies[1].sum())
-        for axes in (2, 3, 4), (3, 4), (4,), ():
-            gone, players = self._tallies.sum(axes, keepdims=True)
-            share = (gone + 30 * share) / (players + 30)
-        return sums(
-            view.outlooks[0].players, share.ravel()[self._cells(view)], len(self._ledger.ids)
-        )
-
-    def _cells(self, view: View) -> Array:
-        traits = traits_of(view.habits * TRAITS["count"] * TRAITS["pace"] * TRAITS["ticket"])
-        digits = traits["idle"], traits["keenness"], traits["stage"], view.outlooks[1].has_rows * 1
-        return np.asarray(np.ravel_multi_index(digits, self._tallies.shape[1:]))

@@ -246,7 +246,9 @@ class _Numbering:
         rows = piece.with_columns(day=day).drop("time")
         # Grouping by one column of text is far faster than by that and the day.
         days = (x for some in rows.iter_slices(_ROWS_AT_ONCE) for x in some.partition_by("day"))
-        each = (x.group_by("player_id").agg(pl.first("day"), *amounts) for x in chain(days, [rows[:0]]))
+        each = (
+            x.group_by("player_id").agg(pl.first("day"), *amounts) for x in chain(days, [rows[:0]])
+        )
         rows = pl.concat(each).filter(pl.col("day") < (self._end - self._start).days)
         known = self.ids.to_frame().with_row_index("player")
         rows = rows.join(known, "player_id", "left")

@@ -5,6 +5,7 @@ from datetime import date
 
 import numpy as np
 
+from gamepay_cli.evaluation.amounts import top_share
 from gamepay_cli.money.forecast import LEAST_DAYS
 from gamepay_cli.money.learning import View, walk
 from gamepay_cli.money.ledger import Array, Ledger, ratio, sums
@@ -26,6 +27,10 @@ class Trial:
     cohorts: int
     expected: float
     actual: float
+    top_tenth_share: float
+    """Of the revenue that then came, the share of the tenth whom the model put first."""
+    rule_top_tenth_share: float
+    """The same of those who had brought most so far."""
 
 
 @dataclass(frozen=True)
@@ -200,8 +205,11 @@ def lifetime_values(ledger: Ledger, days: int, periods: Array, segments: Array) 
             **{f"capped {name}": x for name, x in corrected_rules.items()},
         }
         judged.append(found := {name: x[is_open] for name, x in found.items()})
-        totals = (round(float((found["so_far"] + found[x]).sum()), 2) for x in ("model", "came"))
-        trials.append(Trial(shift(ledger.start, origin), limit, int(is_open.sum()), *totals))
+        totals = [round(float((found["so_far"] + found[x]).sum()), 2) for x in ("model", "came")]
+        shares = _top_shares(ledger, origin, limit, values)
+        trials.append(
+            Trial(shift(ledger.start, origin), limit, int(is_open.sum()), *totals, *shares)
+        )
 
     def pooled(name: str) -> Array:
         return np.concatenate([np.zeros(0), *(found[name] for found in judged)])
@@ -256,6 +264,19 @@ def _expected(view: View, counted: Array, age_limit: int) -> tuple[Array, Array]
     totals = [outlook.totals(counted, age_limit) for outlook in view.outlooks]
     variances = [x.variances(total) for x, total in zip(view.outlooks, totals, strict=True)]
     return np.sum(totals, 0), np.sum(variances, 0)
+
+
+def _top_shares(ledger: Ledger, origin: int, age_limit: int, expected: Array) -> list[float]:
+    """How well the young players of a past day were ranked: by the model, and by their revenue."""
+    players, when, amounts = ledger.revenue_rows()
+    amounts = amounts * (when - ledger.born[players] < age_limit) * ledger.revenue_known[when]
+    is_young = (ledger.born < origin) & (origin - ledger.born < age_limit) & ~ledger.is_veteran
+    so_far, came = (
+        sums(players, amounts * x, len(expected))[is_young] for x in (when < origin, when >= origin)
+    )
+    if not (came := came.clip(0)).any():
+        return [0.0, 0.0]
+    return [round(top_share(came, x, 10), 4) for x in (expected[is_young], so_far)]
 
 
 def _unlogged(ledger: Ledger, view: View, days: int) -> tuple[Array, Array]:

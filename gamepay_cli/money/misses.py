@@ -8,11 +8,13 @@ import numpy as np
 
 from gamepay_cli.money.ledger import Array, ratio
 
-_Z = NormalDist().inv_cdf(0.95)
+Z90 = NormalDist().inv_cdf(0.95)
 _PRIOR_TRIALS = 2
 """The spread that theory gives is worth so many backtests."""
 _LEAST_SHAPE = 0.15
 _CLEARLY_BETTER = 0.85
+_HINDSIGHT = 1.2
+"""A blend misses by more than in the backtests that it was chosen by. Set on made-up games."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,9 @@ def verdict(
     """Judge by the plain rules, and blend with the corrected one that did best.
 
     The model's weight is the likeliest under Laplace errors and a prior that favours it, unless it
-    `is_even` with the first rule. It is 0 if the model lost to a plain rule, and the blend lost by
-    more than so few independent `trials` can excuse. The first rule is taken unless another did
-    clearly better.
+    `is_even` with the first rule. It is 0 if the model lost to a plain rule, and it or the blend
+    lost by more than so few independent `trials` can excuse. The first rule is taken unless another
+    did clearly better.
     """
     (loss, losses), others = plain.losses(), corrected.losses()[1]
     rule = min(
@@ -69,9 +71,8 @@ def verdict(
     fits = -trials * np.log(errors + 1e-9)
     usual = 0.5 if is_even and rule == next(iter(others)) else 0.95
     best = 1 + int((fits - ((weights - usual) / 0.3) ** 2 / 2)[1:].argmax())
-    weight = (
-        0.0 if fits[0] - fits[best] > 0.3 and not beats_rules else round(float(weights[best]), 2)
-    )
+    has_lost = not beats_rules and (fits[0] - fits[best] > 0.3 or fits[0] - fits[-1] > 4)
+    weight = 0.0 if has_lost else round(float(weights[best]), 2)
     return Verdict(
         method={0.0: "rule", 1.0: "model"}.get(weight, "blend"),
         weight=weight,
@@ -91,13 +92,13 @@ def widening(scores: Array, trials: float) -> float:
     spread = 1.25 * np.abs(scores).mean() if len(scores) else 1.0
     prior = _PRIOR_TRIALS / max(spread, 1) ** 2
     spread = np.sqrt((trials * spread**2 + prior) / (trials + prior))
-    return float(spread * (_Z + (_Z**3 + _Z) / (4 * (trials + 3 * prior + 1))))
+    return float(_HINDSIGHT * spread * (Z90 + (Z90**3 + Z90) / (4 * (trials + 3 * prior + 1))))
 
 
 def gamma_interval(means: Array, variances: Array) -> tuple[Array, Array]:
     """The central 90% of gamma distributions, by Wilson and Hilferty's cube."""
     ninth = _ninth(means, variances)
-    low, high = ((1 - ninth + z * np.sqrt(ninth)).clip(0) ** 3 * means for z in (-_Z, _Z))
+    low, high = ((1 - ninth + z * np.sqrt(ninth)).clip(0) ** 3 * means for z in (-Z90, Z90))
     return low, high
 
 

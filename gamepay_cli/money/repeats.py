@@ -37,7 +37,7 @@ def repeat_revenue(ledger: Ledger, origin: int, counted: Array, age_limit: int) 
     ahead = np.r_[0, counted.cumsum()][(first + age_limit - origin).clip(0, len(counted))]
     coming = _purchases(count, last, (clock[origin] - clock[first] - 0.5).clip(0), sizes, ahead)
     tickets = _tickets(counts[buyers], sums(who, amounts, size)[buyers] / amounts.mean())
-    return sums(buyers, coming[kinds] * tickets, size) * amounts.mean() * ledger.kept_share(origin)
+    return sums(buyers, coming[kinds] * tickets * amounts.mean() * ledger.kept_share(origin), size)
 
 
 def _purchases(count: Array, last: Array, lived: Array, sizes: Array, ahead: Array) -> Array:

@@ -17,9 +17,8 @@ RULE_NAMES = {
 def amount(value: float | None, currency: str | None = None) -> str:
     if value is None:
         return "-"
-    return f"{value:z,.{0 if abs(value) >= 10 or not value else 1}f}" + f" {currency}" * bool(
-        currency
-    )
+    is_whole = abs(value) >= 10 or not value or isinstance(value, int)
+    return f"{value:z,.{0 if is_whole else 1}f}" + f" {currency}" * bool(currency)
 
 
 def between(interval: Sequence[float]) -> str:

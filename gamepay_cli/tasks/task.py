@@ -298,8 +298,8 @@ def task_named(target: str = FirstPurchase.name, newcomers: int | None = None) -
     """The task of `--target` and `--newcomers`. An uplift's outcome is for its campaign to say."""
     if days := lifetime_days(target):
         raise UsageError(
-            f"--target ltv:{days} is for `run` and `scores`. `gamepay ltv --days {days}` has its "
-            "cohorts and its backtest."
+            f"--target ltv:{days} is for `run`, `scores`, `explain` and `evaluate`. "
+            f"`gamepay ltv --days {days}` has its cohorts."
         )
     if target.strip().lower().startswith(_UPLIFT):
         if newcomers:

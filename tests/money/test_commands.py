@@ -3,6 +3,7 @@
 import shutil
 from datetime import date, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -200,7 +201,14 @@ def test_guilds_have_members_leavers_and_revenue_at_risk(gamepay, game, tmp_path
     gone = (~here.is_in(between(game["events"], CUT, 30)["player_id"].implode())).sum()
     assert sum(row["members"] for row in rows) == len(here)
     assert sum(row["expected_leavers"] for row in rows) == pytest.approx(gone, rel=0.05)
-    assert all(row["revenue_at_risk"] > 0 for row in rows)
+    for row in rows:
+        assert row["leavers_interval"][0] < row["expected_leavers"] < row["leavers_interval"][1]
+        assert 0 < row["at_risk_interval"][0] < row["revenue_at_risk"] < row["at_risk_interval"][1]
+    low, high = np.sum([row["leavers_interval"] for row in rows], 0)
+    assert 0.9 * gone < low <= gone <= high < 1.1 * gone
+    gamepay("forecast", "--by", "guild", "-o", "guilds.csv")
+    written_ends = pl.read_csv("guilds.csv")["leavers_low", "leavers_high"].row(0)
+    assert list(written_ends) == rows[0]["leavers_interval"]
     assert "revenue at risk" in gamepay("forecast", "--by", "guild").out
 
 
@@ -244,12 +252,44 @@ def test_each_young_player_has_a_value_and_they_add_up(gamepay, game, past):
     assert rows.height == between(game["players"], CUT - timedelta(29), 29).height
     coming = sum(x["expected"] - x["revenue"] for x in cohorts)
     assert (rows["expected_ltv"] - rows["revenue"]).sum() == pytest.approx(coming, abs=1)
-    assert rows["reasons"][0][0].startswith("spent")
+    assert rows["reasons"][0][0] == f"has brought {rows['revenue'][0]:,.2f} so far"
     chosen = gamepay(*asked, "--where", "channel = 'video' and revenue > 0").json["scores"]
     assert 0 < len(chosen) < rows.height / 10
     assert "already fresh" in gamepay("run", "--target", "ltv:30").out
     assert "Expected" in gamepay("scores", "--target", "ltv:30").out
-    assert "scores" in gamepay("evaluate", "--target", "ltv:30", code=2).message
+
+
+def test_a_value_is_explained_by_what_moves_it_most(gamepay, past):
+    target = "--target", "ltv:30"
+    gamepay("run", *target)
+    rows = gamepay("scores", *target, "--reasons", "--json", "--where", "revenue = 0").json[
+        "scores"
+    ]
+    gone = next(row for row in reversed(rows) if 12 < row["tenure"] < 16)
+    best, worst = (
+        gamepay("explain", x["player_id"], *target, "--json").json for x in (rows[0], gone)
+    )
+    assert (best["rank"], best["expected_ltv"]) == (rows[0]["rank"], rows[0]["expected_ltv"])
+    assert [x["words"] for x in best["raises"]][:3] == rows[0]["reasons"]
+    assert best["raises"][0]["words"].startswith("played on")
+    assert any("but not in the last" in x["words"] for x in worst["lowers"][:2])
+    assert "Lowers it" in gamepay("explain", gone["player_id"], *target).out
+    assert "first 30 days" in gamepay("explain", "p0", *target, code=3).message
+
+
+def test_values_are_evaluated_and_chosen_by_other_scores(gamepay, past):
+    target = "--target", "ltv:30"
+    trials = gamepay("evaluate", *target, "--json").json["backtest"]["dates"]
+    model, rule = (np.mean([x[f"{y}top_tenth_share"] for x in trials]) for y in ("", "rule_"))
+    assert model > max(rule, 0.5)
+    assert "Top 10% share" in gamepay("evaluate", *target).out
+    assert "--compare" in gamepay("evaluate", *target, "--compare", code=2).message
+    gamepay("run", "--target", "churn", "--model", "logistic")
+    leaving = gamepay("scores", "--target", "churn", "--json").json["scores"]
+    where = "--where", "churn > 0.5 and login_days >= 1 and expected_ltv >= 0"
+    young, chosen = (gamepay("scores", *target, "--json", *x).json["scores"] for x in ((), where))
+    likely = {x["player_id"] for x in leaving if x["probability"] > 0.5}
+    assert {x["player_id"] for x in chosen} == likely & {x["player_id"] for x in young} != set()
 
 
 def test_the_report_opens_with_the_game(gamepay, past, tmp_path):
