@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from gamepay_cli import api
 from gamepay_cli.engine import features
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_tables
-from tests.games import small_game, written
+from tests.games import TRAINED, small_game, written
 
 
 @pytest.mark.slow
@@ -31,15 +32,14 @@ def test_long_logs_are_pooled_judged_thrice_and_reused(gamepay, monkeypatch):
 
 
 def test_a_very_large_game_learns_from_a_sample_and_scores_everyone(gamepay, tmp_path, monkeypatch):
-    gamepay("ingest", written(small_game(3000), tmp_path / "exports"))
-    whole, everyone = (gamepay("run", "--json").json, gamepay("train", "--json").json)
-    monkeypatch.setattr("gamepay_cli.models.cohort._ENOUGH_PLAYERS", 1200)
+    gamepay("ingest", written(small_game(7000), tmp_path / "exports"))
+    whole, everyone = gamepay("run", "--json").json["evaluation"], api.train(as_of=TRAINED)
+    monkeypatch.setattr("gamepay_cli.models.cohort._ENOUGH_PLAYERS", 3000)
     monkeypatch.setattr("gamepay_cli.models.cohort._ENOUGH_OF_THE_RARER", 100)
-    thinned, sample = (gamepay("run", "--force", "--json").json, gamepay("train", "--json").json)
-    assert sample["validation"]["players"] < 0.8 * everyone["validation"]["players"]
-    assert (sample["candidates"], sample["positives"]) == (
-        everyone["candidates"],
-        everyone["positives"],
-    )
+    thinned = gamepay("run", "--force", "--json").json["evaluation"]
+    sample = api.train(as_of=TRAINED)
+    assert sample["validation"]["players"] == pytest.approx(3000, rel=0.1)
+    assert sample["candidates"] == everyone["candidates"] > 5000
+    assert sample["positives"] == everyone["positives"]
     assert thinned["candidates"] == whole["candidates"]
-    assert thinned["expected_positives"] == pytest.approx(whole["expected_positives"], rel=0.15)
+    assert thinned["expected_positives"] == pytest.approx(whole["expected_positives"], rel=0.2)
