@@ -3,8 +3,9 @@
 A feature's linear weight and factors lie side by side in `table[block, feature]`, one cache line
 for each block of 16 lanes, so up to 15 factors cost one load and one store.
 
-Rows go four at a time, which share the cost of a loop and wait for their sums together. Columns
-of None stand for every feature in turn, and values of None for all ones.
+Four rows are scored before any is learnt from, so that they wait for their sums together. A row's
+fields go four at a time, which few enough vectors hold for the 16 registers of AVX2. Columns of
+None stand for every feature in turn, and values of None for all ones.
 
 Nothing here checks an index. `FmRows` does that.
 """
@@ -28,7 +29,6 @@ from gamepay_cli.compiled.simd import (
 from gamepay_cli.graph.csr import Floats
 
 Columns = NDArray[np.integer[Any]]
-_Batch = tuple[int, int, int, int]
 _Room = tuple[Floats, ...]
 
 BATCH = 4
@@ -60,12 +60,13 @@ class Rule(NamedTuple):
 
 @inlined
 def _fields(columns: Columns | None, values: Floats | None) -> Any:
+    """The count of the fields that come in whole fours, and that of all."""
     count = 0
     if columns is not None:
         count = columns.shape[1]
     if values is not None:
         count = values.shape[1]
-    return np.uint64(count)
+    return np.uint64(count & ~3), np.uint64(count)
 
 
 @inlined
@@ -80,55 +81,38 @@ def _entry(columns: Columns | None, values: Floats | None, i: int, j: Any) -> An
 
 
 @inlined
-def _entries(columns: Columns | None, values: Floats | None, rows: _Batch, j: Any) -> Any:
+def _entries(columns: Columns | None, values: Floats | None, i: int, j: Any) -> Any:
+    """Four of a row's entries, from field j on."""
     return (
-        _entry(columns, values, rows[0], j),
-        _entry(columns, values, rows[1], j),
-        _entry(columns, values, rows[2], j),
-        _entry(columns, values, rows[3], j),
+        _entry(columns, values, i, j),
+        _entry(columns, values, i, j + np.uint64(1)),
+        _entry(columns, values, i, j + np.uint64(2)),
+        _entry(columns, values, i, j + np.uint64(3)),
     )
 
 
 @inlined
-def _batch(first: int, stop: int) -> _Batch:
-    """Four rows from the first. The last one before `stop` stands in for any that are missing."""
-    return first, min(first + 1, stop - 1), min(first + 2, stop - 1), min(first + 3, stop - 1)
-
-
-@inlined
-def _add(lines: Floats, entry: Any, sums: Any) -> Any:
-    """Σ x_j p_j and Σ (x_j p_j)², with one more term."""
-    term = load(lines, entry[0]) * entry[1]
-    return sums[0] + term, multiply_add(term, term, sums[1])
-
-
-@inlined
-def _part(model: Parameters, block: int, sums: Any) -> Any:
-    """A block's share of Eq. 3."""
-    pairs = load(model.is_factor, block) * spread(0.5) * (sums[0] * sums[0] - sums[1])
-    return sum_of(multiply_add(load(model.is_weight, block), sums[0], pairs))
-
-
-@inlined
-def _scores(
-    model: Parameters, columns: Columns | None, values: Floats | None, rows: _Batch, sums: Floats
+def _score(
+    model: Parameters, columns: Columns | None, values: Floats | None, i: int, sums: Floats
 ) -> Any:
-    """Eq. 3 for four rows. Leaves Σ x_j p_j, which Eq. 5 needs, in `sums[block, row]`."""
-    y0 = y1 = y2 = y3 = model.bias[0]
+    """Eq. 3 for row i. Leaves Σ x_j p_j, which Eq. 5 needs, in `sums[block, i % 4]`."""
+    (whole, fields), score = _fields(columns, values), model.bias[0]
     for block in range(len(sums)):
-        lines = model.table[block]
-        s0 = s1 = s2 = s3 = spread(0), spread(0)
-        for j in range(_fields(columns, values)):
-            e0, e1, e2, e3 = _entries(columns, values, rows, j)
-            s0, s1 = _add(lines, e0, s0), _add(lines, e1, s1)
-            s2, s3 = _add(lines, e2, s2), _add(lines, e3, s3)
-        store(sums, BATCH * block, s0[0])
-        store(sums, BATCH * block + 1, s1[0])
-        store(sums, BATCH * block + 2, s2[0])
-        store(sums, BATCH * block + 3, s3[0])
-        y0, y1 = y0 + _part(model, block, s0), y1 + _part(model, block, s1)
-        y2, y3 = y2 + _part(model, block, s2), y3 + _part(model, block, s3)
-    return y0, y1, y2, y3
+        lines, total, squares = model.table[block], spread(0), spread(0)
+        for j in range(np.uint64(0), whole, np.uint64(4)):
+            e0, e1, e2, e3 = _entries(columns, values, i, j)
+            a, b = load(lines, e0[0]) * e0[1], load(lines, e1[0]) * e1[1]
+            c, d = load(lines, e2[0]) * e2[1], load(lines, e3[0]) * e3[1]
+            total = total + ((a + b) + (c + d))
+            squares = squares + multiply_add(a, a, multiply_add(b, b, multiply_add(c, c, d * d)))
+        for j in range(whole, fields):
+            feature, x = _entry(columns, values, i, j)
+            a = load(lines, feature) * x
+            total, squares = total + a, multiply_add(a, a, squares)
+        store(sums, BATCH * block + i % BATCH, total)
+        pairs = load(model.is_factor, block) * spread(0.5) * (total * total - squares)
+        score += sum_of(multiply_add(load(model.is_weight, block), total, pairs))
+    return score
 
 
 @inlined
@@ -157,12 +141,9 @@ def _learn_sparse(
 
     A load that follows a store to a line that may be its own is guessed at, and often in vain.
     """
-    fields, one = _fields(columns, values), np.uint64(1)
-    whole = fields & ~np.uint64(3)
+    whole, fields = _fields(columns, values)
     for j in range(np.uint64(0), whole, np.uint64(4)):
-        e0, e1 = _entry(columns, values, i, j), _entry(columns, values, i, j + one)
-        e2 = _entry(columns, values, i, j + np.uint64(2))
-        e3 = _entry(columns, values, i, j + np.uint64(3))
+        e0, e1, e2, e3 = _entries(columns, values, i, j)
         p0, p1 = _updated(lines, values, e0, move), _updated(lines, values, e1, move)
         p2, p3 = _updated(lines, values, e2, move), _updated(lines, values, e3, move)
         store(lines, e0[0], p0)
@@ -175,29 +156,29 @@ def _learn_sparse(
 
 
 @inlined
-def _learn_dense(model: Parameters, values: Floats, rows: _Batch, keep: Any, room: _Room) -> None:
-    """Eq. 6 for four rows in one step, since they have the same features."""
-    sums, steps, growths = room
-    for j in range(values.shape[1]):
-        kept, squares = np.float32(1), np.float32(0)
-        for row in range(BATCH):
-            x = values[np.uint64(rows[row]), j]
-            is_seen = (x != 0) & (rows[row] == rows[0] + row)
-            kept, squares = (
-                kept * (keep if is_seen else np.float32(1)),
-                squares + steps[row] * x * x,
-            )
-        growths[j] = kept - np.float32(1) + squares
+def _learn_dense(model: Parameters, values: Floats, first: int, keep: Any, room: _Room) -> None:
+    """Eq. 6 for four rows in one step, since they have the same features.
+
+    The last row stands in for any that are missing, with a step of 0.
+    """
+    (sums, steps, growths), last, one = room, len(values) - 1, np.float32(1)
+    x0, x1 = values[first], values[min(first + 1, last)]
+    x2, x3 = values[min(first + 2, last)], values[min(first + 3, last)]
+    k1, k2 = keep if first + 1 <= last else one, keep if first + 2 <= last else one
+    k3, t0, t1, t2, t3 = keep if first + 3 <= last else one, steps[0], steps[1], steps[2], steps[3]
+    for j in range(len(x0)):
+        a, b, c, d = x0[j], x1[j], x2[j], x3[j]
+        kept = (keep if a else one) * (k1 if b else one) * (k2 if c else one) * (k3 if d else one)
+        growths[j] = kept - one + ((t0 * a * a + t1 * b * b) + (t2 * c * c + t3 * d * d))
     for block in range(len(sums)):
         lines, is_factor = model.table[block], load(model.is_factor, block)
-        s0, s1 = _shift(model, sums, block, 0, steps[0]), _shift(model, sums, block, 1, steps[1])
-        s2, s3 = _shift(model, sums, block, 2, steps[2]), _shift(model, sums, block, 3, steps[3])
-        for j in range(np.uint64(values.shape[1])):
-            e0, e1, e2, e3 = _entries(None, values, rows, j)
+        s0, s1 = _shift(model, sums, block, 0, t0), _shift(model, sums, block, 1, t1)
+        s2, s3 = _shift(model, sums, block, 2, t2), _shift(model, sums, block, 3, t3)
+        for j in range(len(x0)):
             p = load(lines, j)
             p = multiply_add(is_factor * p, spread(growths[j]), p)
-            p = multiply_add(s1, e1[1], multiply_add(s0, e0[1], p))
-            store(lines, j, multiply_add(s3, e3[1], multiply_add(s2, e2[1], p)))
+            p = multiply_add(s1, spread(x1[j]), multiply_add(s0, spread(x0[j]), p))
+            store(lines, j, multiply_add(s3, spread(x3[j]), multiply_add(s2, spread(x2[j]), p)))
 
 
 @inlined
@@ -212,7 +193,9 @@ def _slope(score: np.float32, label: np.float32, is_logistic: bool) -> Any:
 def room_for(model: Parameters) -> _Room:
     """Where a kernel keeps a batch's Σ x_j p_j, its steps, and the growth of each feature."""
     blocks, width, _ = model.table.shape
-    return aligned_floats((blocks, BATCH, LANES)), *np.split(np.empty(BATCH + width, "f"), [BATCH])
+    sums = aligned_floats((blocks, BATCH, LANES))
+    sums[:] = 0
+    return sums, np.empty(BATCH, np.float32), np.empty(width, np.float32)
 
 
 @kernel
@@ -226,9 +209,8 @@ def score_rows(
     stop: int,
 ) -> None:
     """Write Eq. 3 for some rows."""
-    for first in range(start, stop, BATCH):
-        a, b, c, d = rows = _batch(first, stop)
-        out[a], out[b], out[c], out[d] = _scores(model, columns, values, rows, room[0])
+    for i in range(start, stop):
+        out[i] = _score(model, columns, values, i, room[0])
 
 
 @kernel
@@ -243,12 +225,12 @@ def run_epoch(
     """Score each batch of rows, then apply Eq. 6 for each of them. Returns the mean loss."""
     (sums, steps, _), total = room, 0.0
     for first in range(0, len(labels), BATCH):
-        rows, size = _batch(first, len(labels)), min(BATCH, len(labels) - first)
-        scores = _scores(model, columns, values, rows, sums)
+        size = min(BATCH, len(labels) - first)
         for row in range(BATCH):
-            slope, loss = _slope(scores[row], labels[np.uint64(rows[row])], rule.is_logistic)
-            steps[row] = rule.rate * slope if row < size else np.float32(0)
-            total += loss if row < size else 0.0
+            steps[row] = _score(model, columns, values, first + row, sums) if row < size else 0
+        for row in range(size):
+            slope, loss = _slope(steps[row], labels[first + row], rule.is_logistic)
+            steps[row], total = rule.rate * slope, total + loss
             model.bias[0] -= steps[row]
         if columns is not None:
             for block in range(len(sums)):
@@ -259,7 +241,7 @@ def run_epoch(
                     move = keep, is_factor * spread(steps[row]), shift
                     _learn_sparse(lines, columns, values, first + row, move)
         elif values is not None:
-            _learn_dense(model, values, rows, rule.keep, room)
+            _learn_dense(model, values, first, rule.keep, room)
     return total / len(labels)
 
 

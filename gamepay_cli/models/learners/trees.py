@@ -77,12 +77,14 @@ class Trees:
 
     def _add(self, columns: Codes, fields: Array, scores: Floats) -> None:
         bounds = np.append(self.roots, len(self.values)).astype(np.uint32)
-        places = np.searchsorted(fields, self.fields).astype(np.uint32)
-        nodes = places, self.limits, self.children, self.values
-        if np.diff(bounds).max() <= _MOST_NODES:
-            _sift(bounds, nodes, columns, np.empty(_ROWS_AT_ONCE, np.uint8), scores)
+        splits, sizes = (np.searchsorted(fields, self.fields), self.limits), np.diff(bounds)
+        if sizes.max() <= _MOST_NODES:
+            in_tree = (self.children - self.roots.repeat(2 * sizes)).astype(np.uint8)
+            places = np.empty(_ROWS_AT_ONCE, np.uint8)
+            _sift(bounds, (*splits, in_tree, self.values), columns, places, scores)
         else:
-            _walk(self.roots, self.depths, nodes, columns, np.empty(128, np.uint32), scores)
+            nodes, rows = (*splits, self.children, self.values), np.empty(128, np.uint32)
+            _walk(self.roots, self.depths, nodes, columns, rows, scores)
 
 
 def by_field(codes: Codes, fields: Array | None = None) -> Codes:
@@ -131,14 +133,17 @@ def _sift(
             for row in range(len(block)):
                 places[row] = 0
             for node in range(root, bounds[tree + 1]):
-                if children[2 * node] == node:
+                here, left, right = (
+                    np.uint8(node - root),
+                    children[2 * node],
+                    children[2 * node + 1],
+                )
+                if left == here:
                     continue
-                column, limit, here = columns[fields[node], start:], limits[node], node - root
-                left, right = children[2 * node] - root, children[2 * node + 1] - root
+                column, limit = columns[fields[node], start:], limits[node]
                 for row in range(len(block)):
-                    child = np.uint8(right) if column[row] > limit else np.uint8(left)
-                    is_here = places[row] == np.uint8(here)
-                    places[row] = max(places[row], child if is_here else np.uint8(0))
+                    child = right if column[row] > limit else left
+                    places[row] = max(places[row], child if places[row] == here else np.uint8(0))
             leaves = values[root:]
             for row in range(len(block)):
                 block[row] += leaves[places[row]]
@@ -163,7 +168,9 @@ def _walk(
             for _ in range(depths[tree]):
                 for row in range(len(block)):
                     node = places[row]
-                    goes_right = columns[fields[node], np.uint64(start + row)] > limits[node]
+                    goes_right = (
+                        columns[np.uint64(fields[node]), np.uint64(start + row)] > limits[node]
+                    )
                     places[row] = children[node + node + np.uint32(goes_right)]
             for row in range(len(block)):
                 block[row] += values[places[row]]
