@@ -1,8 +1,9 @@
 """One row of features per candidate at a cut-off."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -17,7 +18,10 @@ from gamepay_cli.engine.snapshots import TIE_TABLES, is_snapshot, is_withheld, p
 from gamepay_cli.engine.stage import Fingerprints, SharedStage
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.features.blocks import tables_read
-from gamepay_cli.features.groups import GROUPS, in_groups
+from gamepay_cli.features.blocks.network import position_features
+from gamepay_cli.features.groups import GROUPS, feature_table, in_groups
+from gamepay_cli.graph.csr import Array, Graph
+from gamepay_cli.memory import release_memory
 from gamepay_cli.periods import days_in_window, midnight, shift
 from gamepay_cli.plurals import counted
 from gamepay_cli.progress import step
@@ -29,10 +33,10 @@ from gamepay_cli.workspace.tables import Tables, fingerprint
 
 if TYPE_CHECKING:
     from gamepay_cli.features.game import Game
-    from gamepay_cli.features.snapshot_columns import Screening
 
 _LEAST_FOR_A_TREND = 0.9
 """The share of a window that must be logged, or all players would seem to be playing more."""
+_EDGES_BESIDE_BEHAVIOR = 50_000_000
 _ALL = pl.lit(True)
 _ROWS_READ = WeakKeyDictionary[Tables, dict[object, tuple[Fingerprints, Fingerprints]]]()
 
@@ -176,73 +180,82 @@ def _everyone(
     question: Question, as_of: date, network: Stored | None
 ) -> tuple[pl.DataFrame, GameFacts]:
     """The features of all who played or purchased: the shared table, if that is fresh."""
-    from gamepay_cli.features.groups import feature_table
-
     settings, shared = question.settings, question.for_everyone()
     if not question.job.force and FEATURES.state(shared, as_of).status == "fresh":
         found = FEATURES.require(shared, as_of)
         return found.stored.frame("features"), found.summary.facts
-    game, screening = _known_at(question, as_of, network)
-    if not game.is_brief:
-        _ = game.communities  # This starts the longest step.
-    left_out = screening.left_out | dict.fromkeys(game.attributes.left_out, "it holds later dates")
+    game = _known_at(question, as_of, network)
+    table, left_out = feature_table(game), game.snapshot.left_out
     withheld = [x for x in TIE_TABLES if is_withheld(question.tables, x, settings, as_of)]
-    facts = GameFacts(
+    return table, GameFacts(
         active_players=int((game.active["login_days"] > 0).sum()),
         payers=game.payers.height,
         changing_columns=left_out,
         warnings=left_out_warnings(list(left_out), withheld),
-        hindsight=screening.hindsight,
+        hindsight=game.snapshot.hindsight,
     )
-    return feature_table(game), facts
 
 
-def _known_at(
-    question: Question, as_of: date, stored_graph: Stored | None
-) -> tuple["Game", "Screening"]:
+def _known_at(question: Question, as_of: date, stored_graph: Stored | None) -> "Game":
     """Everything that features may be made from. Every read here ends at the cut-off."""
     from gamepay_cli.engine.rollups import active_players
-    from gamepay_cli.features.behavior import with_stated_levels
     from gamepay_cli.features.game import Game
     from gamepay_cli.features.renewals import renewals
-    from gamepay_cli.features.snapshot_columns import screen
     from gamepay_cli.graph.numbering import positions
 
     tables, settings, brief = question.tables, question.settings, not question.task.uses_graph
-    payments = distinct_payments(tables.read("payments", end=as_of))
-    start = midnight(shift(as_of, -settings.window))
-    buyers = payments.filter(IS_PURCHASE, pl.col("time") >= start)["player_id"]
-    subscribers = renewals(payments, as_of)
-    others = [buyers, subscribers.filter(pl.col("renewal_in") >= 0)["player_id"]]
-    others += _named_since(tables, shift(as_of, -settings.window), as_of) if brief else []
-    # Behaviour comes first, so that the graph is not held while that is worked out.
-    active, events = active_players(question.job, settings, as_of, pl.concat(others), brief)
-    if (as_of - tables.span().start).days < _LEAST_FOR_A_TREND * settings.window:
-        active = active.with_columns(trend=pl.lit(None, pl.Int32))
     if stored_graph:
-        network, nodes = graph.read_graph(stored_graph), stored_graph.frame("nodes")
+        network = graph.read_graph(stored_graph)
+        nodes = stored_graph.frame("nodes")
     else:
         built = graph.compute(tables, settings, as_of)
         network, nodes = built.network, built.nodes
+    position = dict if brief else _position(network.graph, settings)
     ties, nodes = graph.coplay_ties(question, as_of, network, nodes)
-    rows = positions(nodes["player_id"], active["player_id"])
+    payments = distinct_payments(tables.read("payments", end=as_of))["player_id", "time", "amount"]
+    start, subscribers = shift(as_of, -settings.window), renewals(payments, as_of)
+    others = [
+        payments.filter(IS_PURCHASE, pl.col("time") >= midnight(start))["player_id"],
+        subscribers.filter(pl.col("renewal_in") >= 0)["player_id"],
+        *(_named_since(tables, start, as_of) if brief else []),
+    ]
+    active, events = active_players(question.job, settings, as_of, pl.concat(others), brief)
+    if (as_of - tables.span().start).days < _LEAST_FOR_A_TREND * settings.window:
+        active = active.with_columns(trend=pl.lit(None, pl.Int32))
     played = np.zeros(active.height + 1, np.int32)
-    played[rows] = nodes["matches_played"].to_numpy()
-    active = active.with_columns(matches_played=played[:-1])
-
-    def read(table: str, columns: list[str] | None = None) -> pl.DataFrame:
-        return rows_at(tables, table, settings, as_of, columns)
-
-    stated = read("players")
-    is_earlier = (pl.col("time") < midnight(as_of)).fill_null(True)
-    screening = screen(stated.filter(is_earlier), active, payments, as_of, settings.fixed)
-    paid = stated.filter(~is_earlier).select("player_id", "first_paid_at")
-    players = pl.concat([screening.players, paid], how="diagonal")
-    active = with_stated_levels(active, players)
+    played[positions(nodes["player_id"], active["player_id"])] = nodes["matches_played"].to_numpy()
     has_matches = bool(tables.parts("matches"))
-    loose = frozenset(x for x in TIE_TABLES if has_matches and is_snapshot(tables, x, settings))
-    known = active, events, players, payments, network, ties, subscribers
-    return Game(as_of, settings, read, *known, loose, brief), screening
+    return Game(
+        as_of=as_of,
+        settings=settings,
+        read=lambda table, columns=None: rows_at(tables, table, settings, as_of, columns),
+        active=active.with_columns(matches_played=played[:-1]),
+        unread_events=events,
+        payments=payments,
+        renewals=subscribers,
+        network=network,
+        ties=ties,
+        position=position,
+        states_levels=("players", "level") in tables.filled(),
+        loose_ties=frozenset(
+            x for x in TIE_TABLES if has_matches and is_snapshot(tables, x, settings)
+        ),
+        is_brief=brief,
+    )
+
+
+def _position(network: Graph, settings: Settings) -> Callable[[], dict[str, Array]]:
+    """Start the longest step beside the others. A large graph leaves no room, and is waited for."""
+    from gamepay_cli.compiled.jit import meanwhile
+    from gamepay_cli.graph.communities import communities
+
+    labels = meanwhile(partial(communities, network, settings.communities, 0))
+    position = partial(position_features, network, settings, labels)
+    if network.edge_count <= _EDGES_BESIDE_BEHAVIOR:
+        return meanwhile(position)
+    found = position()
+    release_memory()
+    return lambda: found
 
 
 def _named_since(tables: Tables, start: date, end: date) -> list[pl.Series]:

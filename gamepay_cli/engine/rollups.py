@@ -29,6 +29,8 @@ RAW_ROWS_PER_TASK = 6_000_000
 ROLLUP_ROWS_PER_TASK = 1_000_000
 DAYS_PER_STEP = 35
 
+_TASKS_HELD = 8
+"""The behaviour of more tasks than this is compressed, as that of a cluster is."""
 _DAYS_PER_TASK = 7
 _ENOUGH_PLAYERS = 100_000
 _REVISION = 3
@@ -77,8 +79,6 @@ class HistoryTask:
 @dataclass(frozen=True)
 class BehaviorTask:
     storage: Storage
-    staging: Storage
-    output: str
     players: IdRange
     buyers: pl.Series
     days: list[SortedFile]
@@ -97,7 +97,7 @@ def active_players(
 ) -> tuple[pl.DataFrame, pl.LazyFrame]:
     """The behaviour of the buyers and of everyone who played in the window, sorted by id.
 
-    The columns for each event's name come apart, and stay compressed until they are collected.
+    The columns for each event's name come apart, and may stay compressed until collected.
     With `brief` their history begins with the window, but for `tenure`.
     """
     storage, start = job.workspace.storage, shift(as_of, -settings.window)
@@ -105,33 +105,35 @@ def active_players(
     days, history = files_of(inside), [] if brief else ensure_history(job, start, as_of)
     names = commonest_names((rollup.summary["names"] for rollup in inside), settings.event_names)
     shared = days, history, names, as_of, settings.window
-    with job.workspace.transaction() as changes:
-        tasks = [
-            BehaviorTask(
-                storage,
-                changes.staging,
-                f"behavior/{n}.parquet",
-                ids,
-                _within(buyers, ids),
-                *shared,
-            )
-            for n, ids in enumerate(ranges_for(storage, days, history))
-        ]
-        files = job.runner.map(behavior_partition, tasks, "Behaviour")
-        release_memory()
-        contents = [changes.staging.read_checked(file, "Run the command again.") for file in files]
-    active = pl.scan_parquet(contents).drop(PER_EVENT).collect()
+    tasks = [
+        BehaviorTask(storage, ids, _within(buyers, ids), *shared)
+        for ids in ranges_for(storage, days, history)
+    ]
+    if len(tasks) <= _TASKS_HELD and not job.runner.on_every_worker:
+        rows = pl.concat(job.runner.map(_behavior, tasks, "Behaviour"), rechunk=False).lazy()
+    else:
+        with job.workspace.transaction() as changes:
+            staged = [(x, changes.staging, f"behavior/{n}.parquet") for n, x in enumerate(tasks)]
+            files = job.runner.map(behavior_partition, staged, "Behaviour")
+            release_memory()
+            remedy = "Run the command again."
+            rows = pl.scan_parquet([changes.staging.read_checked(x, remedy) for x in files])
+    active = rows.drop(PER_EVENT).collect()
     if brief:
         active = active.join(_tenures(job, as_of), "player_id", "left", maintain_order="left")
     else:
         active = active.with_columns(tenure="first_played")
-    return active, pl.scan_parquet(contents).select(PER_EVENT)
+    return active, rows.select(PER_EVENT)
 
 
-def behavior_partition(task: BehaviorTask) -> StoredFile:
+def behavior_partition(staged: tuple[BehaviorTask, Storage, str]) -> StoredFile:
+    task, staging, name = staged
+    return staging.write_frame(name, _behavior(task), statistics=False)
+
+
+def _behavior(task: BehaviorTask) -> pl.DataFrame:
     days, history = (read_range(task.storage, x, task.players) for x in (task.days, task.history))
-    players = behavior(days, history, task.buyers, task.names, task.as_of, task.window)
-    return task.staging.write_frame(task.output, players, statistics=False)
+    return behavior(days, history, task.buyers, task.names, task.as_of, task.window)
 
 
 def _within(ids: pl.Series, players: IdRange) -> pl.Series:

@@ -55,24 +55,25 @@ def attributes_at(
     those two the one that was loaded later. An empty text has cleared the value.
     """
     found = positions(players["player_id"], ids)
-    rows = players.filter(found >= 0)
-    found = found[found >= 0]
-    has_repeats = np.bincount(found).max(initial=0) > 1
+    has_repeats = np.bincount(found + 1)[1:].max(initial=0) > 1
     columns = {}
     for name in attribute_names(players) if names is None else names:
-        values = rows.select("time", "known_at", row=found, value=rows[name]).drop_nulls("value")
+        rows = np.flatnonzero((found >= 0) & players[name].is_not_null().to_numpy())
         if has_repeats:
-            values = (
-                values.with_columns(is_dated=pl.col("time").is_not_null())
+            rows = (
+                players.select("time", "known_at", value=players[name], owner=found)
+                .with_row_index("row")[rows]
+                .with_columns(is_dated=pl.col("time").is_not_null())
                 .sort("time", "known_at", "value")
-                .unique(["row", "is_dated"], keep="last")
+                .unique(["owner", "is_dated"], keep="last")
                 .sort("known_at", "is_dated")
-                .unique("row", keep="last")
+                .unique("owner", keep="last")["row"]
+                .to_numpy()
             )
-        values = values.filter(pl.col("value") != "")
-        source = np.full(len(ids), values.height)
-        source[values["row"].to_numpy()] = np.arange(values.height)
-        columns[name] = values["value"].extend_constant(None, 1).gather(source)
+        rows = rows[(players[name] != "").fill_null(False).to_numpy()[rows]]
+        source = np.full(len(ids), players.height, np.uint32)
+        source[found[rows]] = rows
+        columns[name] = players[name].extend_constant(None, 1).gather(source)
     return pl.DataFrame(columns)
 
 

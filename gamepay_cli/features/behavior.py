@@ -100,10 +100,10 @@ class _Window:
         }
 
 
-def with_stated_levels(active: pl.DataFrame, players: pl.DataFrame) -> pl.DataFrame:
-    """Take each level from `events` or from `players`, whichever says it later."""
+def stated_levels(active: pl.DataFrame, players: pl.DataFrame) -> pl.Series:
+    """Each level from `events` or from `players`, whichever says it later."""
     if "level" not in players.columns:
-        return active.drop("level_time")
+        return active["level"]
     since = pl.coalesce("time", "known_at").alias("time")
     levels = pl.col("level").cast(pl.Float64, strict=False)
     rows = players.select("player_id", since, "known_at", levels)
@@ -114,8 +114,7 @@ def with_stated_levels(active: pl.DataFrame, players: pl.DataFrame) -> pl.DataFr
         .select("player_id", stated="level", stated_at=pl.col("time").to_physical())
     )
     is_newer = pl.col("level").is_null() | (pl.col("stated_at") > pl.col("level_time"))
-    return (
-        active.join(stated, "player_id", "left", maintain_order="left")
-        .with_columns(level=pl.when(is_newer).then("stated").otherwise("level"))
-        .drop("level_time", "stated", "stated_at")
+    both = active["player_id", "level", "level_time"].join(
+        stated, "player_id", "left", maintain_order="left"
     )
+    return both.select(level=pl.when(is_newer).then("stated").otherwise("level")).to_series()

@@ -107,10 +107,12 @@ def ablations(names: Iterable[str]) -> dict[str, dict[str, frozenset[str]]]:
 def feature_table(game: "Game") -> pl.DataFrame:
     """The features of everyone who played or purchased in the window. It uses the game up."""
     blocks = [block for block in BLOCKS if not (game.is_brief and block.is_graph_wide)]
-    for block in blocks:
+    # The position may still be in the making, on another thread.
+    for block in sorted(blocks, key=lambda block: block is POSITION):
         if block.reads_graph:
             game.columns_of(block.compute)
     game.release_graph()
+    _ = game.tenure  # This reads the tables, before the columns take up the room.
     columns = {
         stored_name(name, block): column
         for block in blocks

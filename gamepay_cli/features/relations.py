@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gamepay_cli.graph.build import between, from_edges, from_groups, group_counts
 from gamepay_cli.graph.csr import Array, Graph
+from gamepay_cli.graph.neighborhoods import heavier_than
 from gamepay_cli.graph.numbering import Numbering, number_ids, positions
 from gamepay_cli.periods import midnight
 from gamepay_cli.schemas import TAKES_PART
@@ -75,20 +76,30 @@ def match_memberships(pieces: Iterable[pl.DataFrame]) -> Memberships:
     return Memberships(ids, places.take(np.concatenate(nodes)), np.concatenate(groups))
 
 
-def guild_memberships(guilds: pl.DataFrame, as_of: date) -> Memberships:
+def guild_members(guilds: pl.DataFrame, as_of: date) -> pl.DataFrame:
     """Who is in which guild at a cut-off, from the rows dated before it.
 
     A later export may repeat a membership with its `left_at` filled in, and that ends it.
     """
-    guilds = _newest(guilds, "guild_id")
-    has_left = (pl.col("left_at") < midnight(as_of)).any().over("guild_id", "player_id", "time")
-    members = guilds.filter(~has_left).unique(["guild_id", "player_id"], maintain_order=True)
+    guilds, key = _newest(guilds, "guild_id").lazy(), ["guild_id", "player_id"]
+    ended = guilds.filter(pl.col("left_at") < midnight(as_of))
+    members = guilds.join(ended, [*key, "time"], "anti", nulls_equal=True, maintain_order="left")
+    return members.select(key).unique(maintain_order=True).collect()
+
+
+def guild_memberships(guilds: pl.DataFrame, as_of: date) -> Memberships:
+    members = guild_members(guilds, as_of)
     return Memberships(*number_ids(members["player_id"]), number_ids(members["guild_id"])[1])
+
+
+def friendships(friends: pl.DataFrame) -> pl.DataFrame:
+    """The rows of those that have not ended."""
+    return _newest(friends, "friend_id").filter(pl.col("left_at").is_null())
 
 
 def friend_graph(friends: pl.DataFrame) -> PlayerGraph:
     """Friendships hold both ways, with weight 1, whichever side listed them."""
-    friends = _newest(friends, "friend_id").filter(pl.col("left_at").is_null())
+    friends = friendships(friends)
     players, nodes = number_ids(pl.concat([friends["player_id"], friends["friend_id"]]))
     first, second = np.split(nodes, 2)
     return PlayerGraph(players, from_edges(first, second, len(players)))
@@ -97,7 +108,7 @@ def friend_graph(friends: pl.DataFrame) -> PlayerGraph:
 def _newest(ties: pl.DataFrame, other: str) -> pl.DataFrame:
     """The dated rows, and of each undated tie its newest, unless that says that it has ended."""
     is_undated, key = pl.col("time").is_null(), ["player_id", other]
-    if ties.filter(is_undated)["left_at"].count() == 0:
+    if not (ties["time"].is_null() & ties["left_at"].is_not_null()).any():
         return ties
     undated = ties.filter(is_undated).sort("known_at", pl.col("left_at").is_null())
     newest = undated.unique(key, keep="last").filter(pl.col("left_at").is_null())
@@ -112,10 +123,8 @@ def fixed_ties(graph: Graph, rows: Rows, closeness: float) -> Ties:
 
 def repeated_ties(graph: Graph, rows: Rows, matches: Array) -> Ties:
     """Ties of co-players who met again, fully close from about a third of either's `matches`."""
-    edges = np.flatnonzero(graph.weights > 1)
-    first = np.repeat(rows, np.diff(np.searchsorted(edges, graph.offsets)))
-    second, repeats = rows[graph.neighbors[edges]], graph.weights[edges] - 1
-    del edges
+    graph = heavier_than(graph, 1)
+    (first, second, _), repeats = fixed_ties(graph, rows, 1), graph.weights - 1
     room = (matches.astype(np.float32) + 4) / 3
     shares = repeats / np.minimum(room[first], room[second])
     return first, second, shares.clip(None, 1)

@@ -24,10 +24,10 @@ def renewals(payments: pl.DataFrame, as_of: date) -> pl.DataFrame:
     them an ordinary payer. `payments` holds the `distinct_payments` from before the cut-off.
     """
     bought = payments.filter(IS_PURCHASE).select(
-        "player_id",
         "time",
+        id="player_id",
+        player_id=pl.col("player_id").rle_id(),
         price=pl.col("amount").fill_null(0),
-        latest=pl.col("time").max().over("player_id"),
     )
     bought = bought.join(_plans(bought), "price", maintain_order="left")
     bought = bought.with_columns(before=pl.col("time").shift().over(_PLAN))
@@ -35,12 +35,13 @@ def renewals(payments: pl.DataFrame, as_of: date) -> pl.DataFrame:
     on_time = _lateness("before", pl.col("time")).abs() <= _LEEWAY * pl.col("days")
     due = pl.col("grace") - _lateness("time", pl.lit(midnight(as_of)))
     return (
-        bought.join(cycles, "plan", maintain_order="left")
+        bought.with_columns(latest=pl.col("time").max().over("player_id"))
+        .join(cycles, "plan", maintain_order="left")
         .filter(pl.col("is_for_all") | on_time)
         .unique("player_id", keep="last", maintain_order=True)
         .with_columns(renewal_in=due)
         .filter((pl.col("renewal_in") >= 0) | (pl.col("time") == pl.col("latest")))
-        .select("player_id", "renewal_in")
+        .select(player_id="id", renewal_in="renewal_in")
     )
 
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from gamepay_cli.features.attributes import attribute_names, attributes_at, typed
 from gamepay_cli.graph.csr import Array
-from gamepay_cli.graph.numbering import Numbering, positions
+from gamepay_cli.graph.numbering import number_keys, positions
 from gamepay_cli.periods import midnight
 from gamepay_cli.schemas import IS_PURCHASE
 
@@ -67,17 +67,18 @@ def screen(
     names = [name for name in attribute_names(players) if name not in fixed]
     if not (names and is_late.any()):
         return Screening(players, {}, {})
-    numbering, behavior = Numbering(), _Behavior.of(active, payments)
-    ids, sampled = numbering.add(players.select("player_id")), numbering.find(behavior.ids)
-    absence = behavior.association(pl.Series(sampled >= 0))
+    behavior, given = _Behavior.of(active, payments), players["player_id"]
+    ids = given.to_numpy() if given.dtype == pl.Int32 else number_keys(given.to_frame())[1]
+    sampled, count = positions(given, behavior.ids), 1 + ids.max()
 
     def owners(codes: Array) -> Array:
-        """A mark for each player among the codes. The last one is for -1."""
-        marks = np.zeros(numbering.count + 1, np.bool_)
+        marks = np.zeros(count, np.bool_)
         marks[codes] = True
         return marks
 
-    texts = attributes_at(players.filter(owners(sampled)[ids]), behavior.ids, names)
+    has_row = np.bincount(sampled + 1, minlength=len(behavior.ids) + 1)[1:] > 0
+    absence = behavior.association(pl.Series(has_row))
+    texts = attributes_at(players.filter(sampled >= 0), behavior.ids, names)
     has_time = players["time"].is_not_null().to_numpy()
     left_out, hindsight = dict[str, str](), dict[str, float]()
     for name in names:

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from gamepay_cli.compiled.jit import in_parallel, inlined, kernel, prefetch
 from gamepay_cli.compiled.simd import LANES, aligned_floats, load, spread, store, where_known
 from gamepay_cli.graph.build import renumbered, subgraph
-from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows
+from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows, offsets_of
 
 _AHEAD = 32
+_TILE = 4096
+"""Rows that are transposed inside the cache."""
 _PER_LINE = np.uint64(16)
 """Nodes in a cache line."""
 _SIEVE = np.uint32((1 << 14) - 1)
@@ -36,41 +38,56 @@ def _count(rows: Rows, marked: Array, above: int, counts: Array, start: int, sto
         counts[node] = count
 
 
-def marked_means(
-    graph: Graph, marked: NDArray[np.bool_], values: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """The plain mean of the values of each node's marked neighbours; 0 with none."""
-    marked, values = graph.per_node(marked, np.bool_), graph.per_node(values, np.float64)
-    means = np.empty(graph.node_count)
-    in_parallel(partial(_mean, graph.rows, marked, values, means), graph.node_count)
-    return means
+def heavier_than(graph: Graph, weight: int) -> Graph:
+    """The same nodes, with the edges that weigh more."""
+    size, degrees = graph.node_count, np.empty(graph.node_count, np.int64)
+    in_parallel(partial(_count_heavy, graph.rows, weight, degrees), size)
+    offsets = offsets_of(degrees)
+    rows = offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
+    in_parallel(partial(_copy_heavy, graph.rows, weight, rows), size)
+    return Graph(*rows)
 
 
 @kernel
-def _mean(rows: Rows, marked: Array, values: Array, means: Array, start: int, stop: int) -> None:
-    offsets, neighbors, _ = rows
+def _count_heavy(rows: Rows, above: int, degrees: Array, start: int, stop: int) -> None:
+    offsets, _, weights = rows
     for node in range(start, stop):
-        count, total = 0, 0.0
+        count = 0
         for edge in range(offsets[node], offsets[node + 1]):
-            if marked[neighbors[edge]]:
-                count += 1
-                total += values[neighbors[edge]]
-        means[node] = total / max(count, 1)
+            count += weights[edge] > above
+        degrees[node] = count
 
 
-def marked_components(graph: Graph, marked: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """The count of connected components among each unmarked node's marked neighbours.
+@kernel
+def _copy_heavy(rows: Rows, above: int, copy: Rows, start: int, stop: int) -> None:
+    """Every edge is written, and a light one is written over: that takes no branch."""
+    (offsets, neighbors, weights), (new_offsets, new_neighbors, new_weights) = rows, copy
+    edge, place, end = offsets[start], np.uint64(new_offsets[start]), new_offsets[stop]
+    while place < end:
+        new_neighbors[place], new_weights[place] = neighbors[edge], weights[edge]
+        place += np.uint64(weights[edge] > above)
+        edge += np.uint64(1)
 
-    Marked nodes, which would take the longest, get 0. An edge between them is looked for only from
-    its end of lower degree, so a marked hub does not have its row read once for each neighbour.
+
+def marked_surroundings(
+    graph: Graph, marked: NDArray[np.bool_], values: NDArray[np.float64]
+) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]:
+    """Of each node's marked neighbours: their count, their connected components, and some sums.
+
+    `values` has a row for each marked node, and the sums have a row for each of its columns.
+
+    Marked nodes, which would take the longest, get 0 components. An edge between them is looked for
+    only from its end of lower degree, so a marked hub's row is not read for each neighbour.
     """
-    marked, counts = graph.per_node(marked, np.bool_), np.zeros(graph.node_count, np.int32)
+    marked, size = graph.per_node(marked, np.bool_), graph.node_count
     among = subgraph(graph, marked)
+    values = among.per_node(values, np.float64)
     upward = np.zeros(among.node_count + 1, np.uint64), np.empty(among.edge_count + 1, np.uint32)
-    _keep_upward(among.rows, among.degrees, upward)
+    _keep_upward(among.rows, among.degrees.astype(np.int32), upward)
     del among
-    in_parallel(partial(_components, graph.rows, renumbered(marked), upward, counts), len(counts))
-    return counts
+    found = np.empty(size, np.int32), np.zeros(size, np.int32), np.empty((values.shape[1], size))
+    in_parallel(partial(_survey, graph.rows, renumbered(marked), upward, values, found), size)
+    return found
 
 
 @kernel
@@ -85,23 +102,36 @@ def _keep_upward(rows: Rows, degrees: Array, upward: tuple[Array, Array]) -> Non
 
 
 @kernel
-def _components(
-    rows: Rows, numbers: Array, upward: tuple[Array, Array], counts: Array, start: int, stop: int
+def _survey(
+    rows: Rows,
+    numbers: Array,
+    upward: tuple[Array, Array],
+    values: Array,
+    found: tuple[Array, Array, Array],
+    start: int,
+    stop: int,
 ) -> None:
     """Union-find over marked nodes, where a parent of -1 stands for "not a neighbour"."""
-    (offsets, neighbors, _), (starts, others) = rows, upward
+    (offsets, neighbors, _), (starts, others), (sizes, counts, sums) = rows, upward, found
     parents = np.full(len(starts), -1, np.int32)
     present, joined = np.empty(len(starts), np.int32), np.empty(len(starts), np.int32)
     sieve, last = np.zeros(_SIEVE + 1, np.uint8), np.uint64(len(neighbors) - 1)
     for node in range(start, stop):
-        if numbers[node] >= 0:
-            continue
         size = 0
         for edge in range(offsets[node], offsets[node + 1]):
             prefetch(numbers, neighbors[min(edge + np.uint64(2 * _AHEAD), last)])
             number = numbers[neighbors[edge]]
             present[np.uint64(size)] = number
+            prefetch(values, number * len(sums))
             size += number >= 0
+        sizes[node] = size
+        for column in range(len(sums)):
+            total = 0.0
+            for place in range(size):
+                total += values[np.uint32(present[place]), column]
+            sums[column, node] = total
+        if numbers[node] >= 0:
+            continue
         for place in range(size):
             prefetch(starts, present[place])
             prefetch(parents, present[place])
@@ -151,15 +181,21 @@ def _root(parents: Array, member: np.int32) -> np.int32:
 def tie_means(graph: Graph, values: NDArray[np.float32]) -> NDArray[np.float32]:
     """Each column's mean over each node's neighbours, weighted by log(1 + the edge's weight).
 
-    NaN values are skipped, and the mean is NaN where no neighbour has a value.
+    NaN values are skipped, and the mean is NaN where no neighbour has a value. Each of its columns
+    is contiguous.
     """
-    size, columns = graph.node_count, values.shape[1]
+    size, columns = values.shape
+    if size != graph.node_count:
+        raise ValueError(f"Got {size} values for {graph.node_count} nodes.")
     padded = aligned_floats((size, -(-columns // LANES) * LANES))
-    padded[:, :columns], padded[:, columns:] = graph.per_node(values, np.float32), 0
+    for start in range(0, size, _TILE):
+        tile = padded[start : start + _TILE]
+        tile[:] = 0
+        tile.T[:columns] = values[start : start + _TILE].T
     logs = np.log1p(np.arange(MAX_WEIGHT + 1)).astype(np.float32)
-    means = np.empty((size, columns), np.float32)
+    means = np.empty((columns, size), np.float32)
     in_parallel(partial(_tie_means, graph.rows, logs, padded, means), size)
-    return means
+    return means.T
 
 
 @kernel
@@ -179,5 +215,5 @@ def _tie_means(rows: Rows, logs: Array, values: Array, means: Array, start: int,
                 total = total + where_known(theirs, weight)
             store(sums, line, weighted)
             store(totals, line, total)
-        for column in range(means.shape[1]):
-            means[node, column] = sums[column] / totals[column]
+        for column in range(len(means)):
+            means[column, node] = sums[column] / totals[column]

@@ -103,7 +103,15 @@ def number_ids(ids: pl.Series) -> tuple[pl.Series, Codes]:
 
 
 def positions(ids: pl.Series, among: pl.Series) -> Codes:
-    """Each id's position in `among`, which holds no id twice, or -1."""
+    """Each id's position in `among`, which holds no id twice, or -1.
+
+    Ids of the type of `Codes` are taken for codes, and need no hashing.
+    """
+    if ids.dtype == among.dtype == pl.Int32:
+        wanted, held = ids.to_numpy(), among.to_numpy()
+        places = np.full(1 + max(wanted.max(initial=0), held.max(initial=0)), -1, np.int32)
+        places[held] = np.arange(len(held), dtype=np.int32)
+        return places.take(wanted)
     return Numbering.of(among).find(ids)
 
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gamepay_cli.graph.neighborhoods import (
-    marked_components,
-    marked_means,
+    heavier_than,
     marked_neighbors,
+    marked_surroundings,
     tie_means,
 )
 from tests.graph.generated import as_igraph, graph_of, graphs, ties
@@ -25,26 +25,28 @@ def test_marked_neighbors_are_counted_above_a_weight(graph, share, above):
     assert marked_neighbors(graph, marked, above).tolist() == expected
 
 
-@given(graphs(), SHARES)
-def test_marked_means_ignore_the_unmarked(graph, share):
-    marked = marks(graph, share)
-    values = np.where(marked, np.arange(graph.node_count) - 3.5, np.nan)
-    expected = [np.mean([values[u] for u in row if marked[u]] or 0) for row in ties(graph)]
-    assert marked_means(graph, marked, values) == pytest.approx(expected)
+@given(graphs(), st.sampled_from([0, 1, 5]))
+def test_light_edges_are_dropped(graph, above):
+    expected = [{u: w for u, w in row.items() if w > above} for row in ties(graph)]
+    assert ties(heavier_than(graph, above)) == expected
 
 
 @given(graphs(), SHARES)
-def test_marked_components_agree_with_igraph(graph, share):
+def test_marked_surroundings_agree_with_igraph(graph, share):
     marked, network = marks(graph, share), as_igraph(graph)
-    among = [network.induced_subgraph([u for u in row if marked[u]]) for row in ties(graph)]
-    expected = [len(part.connected_components()) for part in among]
-    assert marked_components(graph, marked).tolist() == np.where(marked, 0, expected).tolist()
+    values = np.flatnonzero(marked)[:, None] * [1.0, -0.5]
+    counts, components, sums = marked_surroundings(graph, marked, values)
+    around = [[u for u in row if marked[u]] for row in ties(graph)]
+    expected = [len(network.induced_subgraph(nodes).connected_components()) for nodes in around]
+    assert counts.tolist() == list(map(len, around))
+    assert components.tolist() == np.where(marked, 0, expected).tolist()
+    assert sums.T.tolist() == [[sum(nodes), -sum(nodes) / 2] for nodes in around]
 
 
 def test_nodes_whose_numbers_share_their_low_bits_are_not_taken_for_each_other():
     twin = 2 + 2**14
     graph = graph_of([(0, 1), (0, 2), (1, twin), *((twin, leaf) for leaf in (5, 6, 7))], twin + 1)
-    assert marked_components(graph, np.arange(twin + 1) > 0)[0] == 2
+    assert marked_surroundings(graph, np.arange(twin + 1) > 0, np.zeros((twin, 0)))[1][0] == 2
 
 
 @given(graphs(), st.sampled_from([1, 0, 8, 11, 17]))

@@ -20,8 +20,8 @@ def everything():
         labels,
         hole_scores(graph, ranks, labels, 8),
         neighborhoods.marked_neighbors(graph, marked),
-        neighborhoods.marked_components(graph, marked),
-        neighborhoods.marked_means(graph, marked, ranks),
+        *neighborhoods.marked_surroundings(graph, marked, ranks[marked, None]),
+        *neighborhoods.heavier_than(graph, 1).rows,
         neighborhoods.tie_means(graph, ranks[:, None]),
     ]
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from gamepay_cli.features.block import Block, PlayerProfile, columns, counted_or_no, versus
 from gamepay_cli.graph.csr import Array, Graph
-from gamepay_cli.memory import release_memory
 from gamepay_cli.periods import midnight, shift
 from gamepay_cli.plurals import counted
 from gamepay_cli.settings import Settings
@@ -42,7 +41,6 @@ def position_features(
     from gamepay_cli.graph.pagerank import pagerank
 
     degrees, ranks, labels = graph.degrees, pagerank(graph), communities()
-    release_memory()
     holes = hole_scores(graph, ranks, labels, settings.hole_communities)
     return {
         "degree": degrees.astype(np.int32),
@@ -82,9 +80,7 @@ POSITION = Block(
         *columns("attributes", "centrality", "pagerank", "is_central"),
         *columns("attributes", "centrality", "hole_score", "is_hole_spanner"),
     ],
-    compute=lambda game: game.rows_from_nodes(
-        position_features(game.network.graph, game.settings, game.communities)
-    ),
+    compute=lambda game: game.rows_from_nodes(game.position()),
     wording={
         "ties": _ties,
         "centrality": _centrality,
@@ -107,21 +103,22 @@ def _paying_neighbors_columns(game: "Game") -> list[pl.Series]:
 
     A payer's components, which would take the longest, are not counted.
     """
-    from gamepay_cli.graph.neighborhoods import marked_components, marked_means, marked_neighbors
+    from gamepay_cli.graph.neighborhoods import marked_neighbors, marked_surroundings
 
-    graph, strong_tie = game.network.graph, game.settings.strong_tie
-    is_payer, is_recent = paying_nodes(game)
+    strong_tie, (is_payer, is_recent) = game.settings.strong_tie, paying_nodes(game)
     spend = game.nodes_from_payers(game.payers["spend"].to_numpy(), 0)
-    paying = marked_neighbors(graph, is_payer)
-    strong = marked_neighbors(game.ties, is_payer, strong_tie)
+    of_payers = np.column_stack([spend[is_payer], is_recent[is_payer]])
+    paying, components, sums = marked_surroundings(game.network.graph, is_payer, of_payers)
+    ties = game.repeats if strong_tie else game.ties
+    strong = marked_neighbors(ties, is_payer, strong_tie)
     found = {
         "paying_neighbors": paying,
         "strong_paying_neighbors": strong,
         "weak_paying_neighbors": paying - strong,
-        "neighbor_spend": marked_means(graph, is_payer, spend),
-        "paying_components": marked_components(graph, is_payer),
-        "recent_paying_neighbors": marked_neighbors(graph, is_recent),
-        "strong_ties": marked_neighbors(game.ties, np.ones_like(is_payer), strong_tie),
+        "neighbor_spend": sums[0] / paying.clip(1),
+        "paying_components": components,
+        "recent_paying_neighbors": sums[1].astype(np.int32),
+        "strong_ties": marked_neighbors(ties, np.ones_like(is_payer), strong_tie),
     }
     return game.rows_from_nodes(found)
 
@@ -163,27 +160,30 @@ def hop_means(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
     from gamepay_cli.graph.neighborhoods import tie_means
 
     inputs = {**inputs, "degree": np.log1p(graph.degrees)}
-    means = np.empty((graph.node_count, len(inputs)), np.float32)
-    for position, values in enumerate(inputs.values()):
-        means[:, position] = values
+    names, means = list(inputs), np.array(list(inputs.values()), np.float32).T
+    del inputs
     found: dict[str, Array] = {}
     for prefix in HOP_PREFIXES:
         means = tie_means(graph, means)
-        found |= {prefix + name: means[:, position] for position, name in enumerate(inputs)}
+        found |= {prefix + name: column for name, column in zip(names, means.T, strict=True)}
     return found
 
 
 def _neighbor_means_columns(game: "Game") -> list[pl.Series]:
     """What a player's neighbours are like, and theirs, and theirs."""
-    inputs = {name: game.active[name].cast(pl.Float32).to_numpy() for name in _AS_THEY_ARE}
-    for name in _AS_LOGS:
-        inputs[name] = np.log1p(game.active[name].cast(pl.Float32).clip(0).to_numpy())
-    unplayed = np.where(game.active["login_days"].to_numpy() > 0, 0, np.nan).astype(np.float32)
-    inputs = {
-        name: game.nodes_from_rows(values + unplayed, np.nan) for name, values in inputs.items()
-    }
-    inputs |= dict(zip(_PAYING, paying_nodes(game), strict=True))
-    return game.rows_from_nodes(hop_means(game.network.graph, inputs), np.nan)
+    active = game.active.with_columns(game.level)
+    unplayed = np.where(active["login_days"].to_numpy() > 0, 0, np.nan).astype(np.float32)
+
+    def of_nodes(name: str) -> Array:
+        values = active[name].cast(pl.Float32).to_numpy()
+        values = np.log1p(values.clip(0)) if name in _AS_LOGS else values
+        return game.nodes_from_rows(values + unplayed, np.nan)
+
+    paying = dict(zip(_PAYING, paying_nodes(game), strict=True))
+    means = hop_means(
+        game.network.graph, {x: of_nodes(x) for x in _AS_THEY_ARE + _AS_LOGS} | paying
+    )
+    return game.rows_from_nodes(means, np.nan)
 
 
 def _neighbors(player: PlayerProfile) -> str | None:

@@ -23,7 +23,7 @@ _lifelong = partial(columns, "payments", is_steady=False)
 def _payment_columns(game: "Game") -> list[pl.Series]:
     """Sum the payments. numpy adds them in their fixed order, whatever the thread count."""
     paid, window = game.payments, game.settings.window
-    rows, size = game.rows_of(paid["player_id"]) + 1, len(game.ids) + 1
+    rows, size = game.rows_of(game.payment_codes) + 1, len(game.ids) + 1
     age = _days_before(game, paid["time"])
     kind, amounts = paid.select(PAYMENT_KIND).to_series().to_numpy(), paid["amount"].to_numpy()
     net, is_purchase, inside = np.nan_to_num(amounts), kind > 0, age <= window
@@ -36,23 +36,21 @@ def _payment_columns(game: "Game") -> list[pl.Series]:
         pick.at(found, rows[is_purchase], values[is_purchase])
         return found[1:]
 
-    (first,) = game.rows_from(
-        game.payers["player_id"], {"": _days_before(game, game.payers["first_paid_at"])}, np.nan
-    )
+    first = game.rows_from(game.payer_codes, _days_before(game, game.payers["first_paid_at"]))
     last, count, priced = of_purchases(np.fmin, age), total(is_purchase), total(amounts > 0)
-    span, spend_ever = first.to_numpy() + window / 4, total(net)
+    span, spend_ever = first + window / 4, total(net)
     lately = total(net * (age <= _SPIKE_DAYS)).clip(0)
     price = net[amounts > 0].mean() if (amounts > 0).any() else 1.0
     usual = (spend_ever - lately).clip(0) * _SPIKE_DAYS / np.fmax(span - _SPIKE_DAYS, _SPIKE_DAYS)
     fading = 0.5 ** (age / (window / 2))
     found = {
-        "is_payer": first.is_not_null().to_numpy(),
+        "is_payer": ~np.isnan(first),
         "window_purchases": total(is_purchase & inside).astype(np.int32),
         "window_spend": total(net * inside),
         "purchases_ever": count.astype(np.int32),
         "spend_ever": spend_ever,
         "days_since_purchase": last,
-        "days_since_first_purchase": first.to_numpy(),
+        "days_since_first_purchase": first,
         "purchase_pace": total(is_purchase * fading),
         "spend_pace": total(net * fading),
         "purchases_missed": last * count / (span - last),
@@ -64,8 +62,8 @@ def _payment_columns(game: "Game") -> list[pl.Series]:
     }
     found |= {name: found[name].astype(np.float32) for name in _ROUGH}
     if not game.renewals.is_empty():
-        due = {"": game.renewals["renewal_in"].to_numpy()}
-        found["renewal_in"] = game.rows_from(game.renewals["player_id"], due, np.nan)[0].to_numpy()
+        subscribers, due = game.renewals["player_id", "renewal_in"]
+        found["renewal_in"] = game.rows_from(game.codes_of(subscribers), due.to_numpy())
     return [pl.Series(name, values, nan_to_null=True) for name, values in found.items()]
 
 

@@ -18,7 +18,6 @@ from gamepay_cli.features.block import (
     versus,
 )
 from gamepay_cli.graph.csr import Array
-from gamepay_cli.periods import midnight
 from gamepay_cli.plurals import counted
 
 if TYPE_CHECKING:
@@ -76,7 +75,7 @@ def _trend(player: PlayerProfile) -> str | None:
 ACTIVITY = Block(
     tables={"events": "window", "matches": "window", "players": "ever"},
     columns=_ACTIVITY_COLUMNS,
-    compute=lambda game: game.active.select(column.name for column in _ACTIVITY_COLUMNS),
+    compute=lambda game: [game.level, *(game.active[x.name] for x in _ACTIVITY_COLUMNS[1:])],
     wording={
         "level": lambda p: stated("level", p.features["level"], p.typical["level"]),
         "activity": _activity,
@@ -147,7 +146,7 @@ def _history_columns(game: "Game") -> list[pl.Series]:
         for half in HALF_LIVES
     }
     found: dict[str, Array | pl.Series] = {
-        "tenure": _tenure(game),
+        "tenure": game.tenure,
         "days_played_ever": days,
         "play_share": share,
         **paces,
@@ -183,23 +182,6 @@ def _days_missed(days: Array, span: Array, recency: Array) -> Array:
     return np.asarray(recency * _shrunk(days - 1, span - recency), np.float32)
 
 
-def _tenure(game: "Game") -> Array:
-    """Days since a player's first dated row in any table."""
-    dated = [
-        game.payments.select("player_id", "time"),
-        game.players.select("player_id", time=pl.min_horizontal("time", "first_paid_at")),
-        game.read("guilds", columns=["player_id", "time"]),
-        game.friends.select("player_id", "time"),
-        game.friends.select(player_id="friend_id", time="time"),
-    ]
-    earlier = pl.concat(dated).filter(pl.col("time") < midnight(game.as_of))
-    days = (game.as_of - earlier["time"].dt.date()).dt.total_days().to_numpy().astype(np.float32)
-    # The last item takes the rows of those who are not in the window.
-    longest = np.append(game.active["tenure"].to_numpy(), 0).astype(np.float32)
-    np.fmax.at(longest, game.rows_of(earlier["player_id"]), days)
-    return longest[:-1].astype(np.int32)
-
-
 def _habit(player: PlayerProfile) -> str | None:
     days, tenure = player.features["days_played_ever"], player.features["tenure"]
     if tenure < player.window:
@@ -229,7 +211,7 @@ HISTORY = Block(
 ATTRIBUTES = Block(
     tables={"players": "ever"},
     columns=columns("attributes", "attribute:*", "*"),
-    compute=lambda game: game.attributes.columns,
+    compute=lambda game: game.snapshot.attributes,
     wording={
         "attribute:*": lambda p: stated(
             p.subject, p.features.get(p.subject), p.typical.get(p.subject)

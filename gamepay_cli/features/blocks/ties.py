@@ -15,6 +15,7 @@ from gamepay_cli.features.block import (
 )
 from gamepay_cli.features.blocks.payments import PAYMENTS
 from gamepay_cli.features.blocks.play import HISTORY, times_usual, usual_rate
+from gamepay_cli.graph.csr import Array
 
 if TYPE_CHECKING:
     from gamepay_cli.features.game import Game
@@ -26,12 +27,15 @@ def _friend_columns(game: "Game") -> list[pl.Series]:
     """How many of a player's friends pay, whichever relation the graph is built on."""
     from gamepay_cli.graph.neighborhoods import marked_neighbors
 
-    friends = game.friend_network
-    paying = marked_neighbors(friends.graph, game.pays(friends.players))
-    degrees = friends.graph.degrees
-    counts = {"friends": degrees.astype(np.int32), "paying_friends": paying}
-    shares = {"friend_paying_share": paying / np.where(degrees > 0, degrees, np.nan)}
-    return game.rows_from(friends.players, counts) + game.rows_from(friends.players, shares, np.nan)
+    friends, size = game.friends, len(game.ids)
+    paying = marked_neighbors(friends, game.pays()[: friends.node_count])[:size]
+    degrees = friends.degrees[:size].astype(np.int32)
+    share = _share("friend_paying_share", paying, degrees)
+    return [pl.Series("friends", degrees), pl.Series("paying_friends", paying), share]
+
+
+def _share(name: str, part: Array, whole: Array) -> pl.Series:
+    return pl.Series(name, part / np.where(whole > 0, whole, np.nan), nan_to_null=True)
 
 
 def _friends(player: PlayerProfile) -> str:
@@ -49,17 +53,18 @@ FRIENDS = Block(
 
 def _guild_columns(game: "Game") -> list[pl.Series]:
     """How many guild-mates pay. Someone in two guilds has those of both; no size limit applies."""
-    from gamepay_cli.features.relations import guild_memberships
-
-    guilds = guild_memberships(game.read("guilds"), game.as_of)
-    is_payer = game.pays(guilds.players)
-    nodes, groups, count = guilds.nodes, guilds.groups, len(guilds.players)
-    sizes, paying = np.bincount(groups), np.bincount(groups, is_payer[nodes])
-    mates = np.bincount(nodes, sizes[groups] - 1, count)
-    paying_mates = np.bincount(nodes, paying[groups] - is_payer[nodes], count)
-    counts = {"in_guild": np.ones(count, np.bool_), "guild_mates": mates.astype(np.int32)}
-    shares = {"guild_paying_share": paying_mates / np.where(mates > 0, mates, np.nan)}
-    return game.rows_from(guilds.players, counts) + game.rows_from(guilds.players, shares, np.nan)
+    (players, guilds), size = game.guilds, len(game.ids)
+    is_payer = game.pays()[players]
+    sizes, paying = np.bincount(guilds), np.bincount(guilds, is_payer)
+    joined, mates, paying_mates = (
+        np.bincount(players, values, size)[:size]
+        for values in (None, sizes[guilds] - 1, paying[guilds] - is_payer)
+    )
+    return [
+        pl.Series("in_guild", joined > 0),
+        pl.Series("guild_mates", mates.astype(np.int32)),
+        _share("guild_paying_share", paying_mates, mates),
+    ]
 
 
 def _guild(player: PlayerProfile) -> str:
