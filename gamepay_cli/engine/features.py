@@ -38,6 +38,8 @@ _LEAST_FOR_A_TREND = 0.9
 """The share of a window that must be logged, or all players would seem to be playing more."""
 _EDGES_BESIDE_BEHAVIOR = 50_000_000
 _ALL = pl.lit(True)
+_ROW = "*row"
+"""A name that no feature has."""
 _ROWS_READ = WeakKeyDictionary[Tables, dict[object, tuple[Fingerprints, Fingerprints]]]()
 
 
@@ -88,13 +90,22 @@ class FeaturesStage(SharedStage[FeaturesSummary]):
         columns: list[str] | None = None,
         where: pl.Expr = _ALL,
     ) -> pl.DataFrame:
-        """One row per candidate of the whole window, whatever `--seen` is, sorted by id."""
+        """One row per candidate of the whole window, whatever `--seen` is, sorted by id.
+
+        `where` is asked of the stored columns while they are read.
+        """
         task, stored = question.task, self.require(question, as_of).stored
         rows = pl.scan_parquet(stored.read_bytes("features"))
         if columns:
             read = {"player_id", *columns, "renewal_in", *(task.scored & where).meta.root_names()}
             rows = rows.select(pl.selectors.by_name(read, require_all=False))
-        table = candidates(question, as_of, rows).filter(where)
+        # polars filters by row number as it reads, which it cannot by every condition.
+        numbered = rows.with_row_index(_ROW)
+        marks = numbered.select(_ROW, kept=task.scored & where).collect()
+        if not marks["kept"].all(ignore_nulls=False):
+            kept = marks.filter("kept")[_ROW].implode()
+            rows = numbered.filter(pl.col(_ROW).is_in(kept)).drop(_ROW)
+        table = candidates(question, as_of, rows)
         return table[columns] if columns else table
 
     def load_reached(
@@ -107,12 +118,9 @@ class FeaturesStage(SharedStage[FeaturesSummary]):
         self, question: Question, as_of: date, ids: pl.Series, columns: list[str] | None = None
     ) -> pl.DataFrame:
         """As `load`, for the players of some stored scores."""
-        table = self.load(question, as_of, columns)
-        return (
-            table
-            if len(ids) == len(table)
-            else table.filter(table["player_id"].is_in(ids.implode()))
-        )
+        is_all = len(ids) == self.require(question, as_of).summary.candidates
+        where = _ALL if is_all else pl.col("player_id").is_in(ids.implode())
+        return self.load(question, as_of, columns, where)
 
     def is_at_hand(self, question: Question, as_of: date) -> bool:
         """Whether a cut-off's are stored. Shared ones are built for it; a task's own are not."""

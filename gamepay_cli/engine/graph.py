@@ -106,10 +106,13 @@ class GraphStage(SharedStage[GraphSummary]):
         return replace(recipe, name=root.stored.recipe.name) if root and is_alike else recipe
 
     def build(self, question: Question, as_of: date, recipe: Recipe) -> Stored:
+        from gamepay_cli.graph.neighborhoods import heavier_than
+
         with step(f"Graph at {as_of}"):
             built = compute(question.tables, question.settings, as_of)
-            graph, by_weight = built.network.graph, np.zeros(1 << 16, np.int64)
-            np.add.at(by_weight, graph.weights, 1)
+            graph = built.network.graph
+            by_weight = np.bincount(heavier_than(graph, 1).weights, minlength=2)
+            by_weight[1] = len(graph.weights) - by_weight.sum()
             summary = GraphSummary(
                 as_of=as_of,
                 relation=question.settings.relation,
@@ -138,7 +141,13 @@ GRAPH = GraphStage()
 
 def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
     """The graph, which is not stored."""
-    from gamepay_cli.features.relations import friend_graph, guild_memberships, match_memberships
+    from gamepay_cli.features.relations import (
+        PlayerGraph,
+        friend_graph,
+        guild_memberships,
+        match_memberships,
+    )
+    from gamepay_cli.graph.build import from_groups
 
     per_node, groups, left_out = {}, 0, LargeGroups()
     if settings.relation == "friends":
@@ -149,9 +158,16 @@ def compute(tables: Tables, settings: Settings, as_of: date) -> BuiltGraph:
         else:
             start = shift(as_of, -settings.window)
             memberships = match_memberships(tables.pieces("matches", start, as_of, _MATCH_COLUMNS))
-            per_node["matches_played"] = memberships.groups_per_player()
-        network, facts = memberships.graph(settings.max_group_size)
-        groups, left_out = facts["groups"], LargeGroups(**facts["left_out"])
+        ids = memberships.players
+        built = from_groups(
+            memberships.nodes, memberships.groups, len(ids), settings.max_group_size
+        )
+        network, groups = PlayerGraph(ids, built.graph), built.group_count
+        left_out = LargeGroups(
+            built.large_groups, built.large_group_members, built.large_group_pairs
+        )
+        if settings.relation == "coplay":
+            per_node["matches_played"] = built.groups_per_node
     columns = {
         "node": np.arange(len(network.players), dtype=np.int32),
         "player_id": network.players,

@@ -41,6 +41,26 @@ def typed_attributes(
     return Attributes(columns, left_out)
 
 
+def stated_levels(active: pl.DataFrame, players: pl.DataFrame) -> pl.Series:
+    """Each level from `events` or from `players`, whichever says it later."""
+    if "level" not in players.columns:
+        return active["level"]
+    since = pl.coalesce("time", "known_at").alias("time")
+    levels = pl.col("level").cast(pl.Float64, strict=False)
+    rows = players.select("player_id", since, "known_at", levels)
+    stated = (
+        rows.filter(pl.col("level").is_finite())
+        .sort("time", "known_at", "level")
+        .unique("player_id", keep="last")
+        .select("player_id", stated="level", stated_at=pl.col("time").to_physical())
+    )
+    is_newer = pl.col("level").is_null() | (pl.col("stated_at") > pl.col("level_time"))
+    both = active["player_id", "level", "level_time"].join(
+        stated, "player_id", "left", maintain_order="left"
+    )
+    return both.select(level=pl.when(is_newer).then("stated").otherwise("level")).to_series()
+
+
 def attribute_names(players: pl.DataFrame) -> list[str]:
     names = set(players.columns) - set(TABLES["players"].fields)
     return sorted(name for name in names if players[name].null_count() < players.height)

@@ -9,8 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from gamepay_cli.features.attributes import typed_attributes
-from gamepay_cli.features.behavior import stated_levels
+from gamepay_cli.features.attributes import stated_levels, typed_attributes
 from gamepay_cli.features.payers import payers_at
 from gamepay_cli.features.relations import (
     CloseTies,
@@ -20,7 +19,6 @@ from gamepay_cli.features.relations import (
     guild_members,
     repeated_ties,
 )
-from gamepay_cli.features.rollups import DAY, EPOCH
 from gamepay_cli.features.snapshot_columns import screen
 from gamepay_cli.graph.build import from_edges
 from gamepay_cli.graph.csr import Array, Graph
@@ -137,7 +135,8 @@ class Game:
     def tenure(self) -> NDArray[np.int32]:
         """Days since a player's first dated row in any table."""
         _ = self.snapshot, self.payment_codes, self.friends, self.guilds
-        return np.fmax(self.active["tenure"].to_numpy(), self._oldest_rows[:-1]).astype(np.int32)
+        played = self.active["tenure"].fill_null(0).cast(pl.Int32).to_numpy()
+        return np.asarray(np.maximum(played, self._oldest_rows[:-1]))
 
     @cached_property
     def repeats(self) -> Graph:
@@ -222,8 +221,8 @@ class Game:
 
     def _note_times(self, codes: Codes, times: pl.Series) -> None:
         """Count some rows towards `tenure`."""
-        today = (self.as_of - EPOCH).days
-        ages = (today - times.to_physical() // DAY).fill_null(0).cast(pl.Int32)
+        days = times.dt.date().to_physical()
+        ages = (pl.Series([self.as_of]).to_physical() - days).fill_null(0)
         np.maximum.at(self._oldest_rows, self.rows_of(codes), ages.to_numpy())
 
     @cached_property

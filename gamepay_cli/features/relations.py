@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gamepay_cli.graph.build import between, from_edges, from_groups, group_counts
+from gamepay_cli.graph.build import between, from_edges
 from gamepay_cli.graph.csr import Array, Graph
 from gamepay_cli.graph.neighborhoods import heavier_than
 from gamepay_cli.graph.numbering import Numbering, number_ids, positions
@@ -50,20 +49,6 @@ class Memberships:
     nodes: NDArray[np.int32]
     groups: NDArray[np.int32]
 
-    def groups_per_player(self) -> NDArray[np.int32]:
-        return group_counts(self.nodes, self.groups, len(self.players))
-
-    def graph(self, max_group_size: int) -> tuple[PlayerGraph, dict[str, Any]]:
-        """The graph of shared groups, and what the size limit left out of it."""
-        built = from_groups(self.nodes, self.groups, len(self.players), max_group_size)
-        left_out = {
-            "groups": built.large_groups,
-            "members": built.large_group_members,
-            "pairs": built.large_group_pairs,
-        }
-        facts = {"groups": built.group_count, "left_out": left_out}
-        return PlayerGraph(self.players, built.graph), facts
-
 
 def match_memberships(pieces: Iterable[pl.DataFrame]) -> Memberships:
     """From the rows of `matches`, in one piece or more."""
@@ -81,9 +66,9 @@ def guild_members(guilds: pl.DataFrame, as_of: date) -> pl.DataFrame:
 
     A later export may repeat a membership with its `left_at` filled in, and that ends it.
     """
-    guilds, key = _newest(guilds, "guild_id").lazy(), ["guild_id", "player_id"]
-    ended = guilds.filter(pl.col("left_at") < midnight(as_of))
-    members = guilds.join(ended, [*key, "time"], "anti", nulls_equal=True, maintain_order="left")
+    rows, key = _newest(guilds, "guild_id").lazy(), ["guild_id", "player_id"]
+    ended = rows.filter(pl.col("left_at") < midnight(as_of))
+    members = rows.join(ended, [*key, "time"], "anti", nulls_equal=True, maintain_order="left")
     return members.select(key).unique(maintain_order=True).collect()
 
 

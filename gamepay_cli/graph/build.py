@@ -73,11 +73,6 @@ def from_groups(nodes: Array, groups: Array, node_count: int, max_group_size: in
     )
 
 
-def group_counts(nodes: Array, groups: Array, node_count: int) -> NDArray[np.int32]:
-    """`Membership.groups_per_node`, without the graph."""
-    return from_groups(nodes, groups, node_count, 0).groups_per_node
-
-
 def _index(nodes: Array, groups: Array, node_count: int, limit: int) -> _Index:
     """The order of a node's groups goes by the thread count, and makes no difference to its row."""
     check_range(nodes, node_count)

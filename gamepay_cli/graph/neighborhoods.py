@@ -59,7 +59,9 @@ def _count_heavy(rows: Rows, above: int, degrees: Array, start: int, stop: int) 
 
 
 @kernel
-def _copy_heavy(rows: Rows, above: int, copy: Rows, start: int, stop: int) -> None:
+def _copy_heavy(
+    rows: Rows, above: int, copy: tuple[Array, Array, Array], start: int, stop: int
+) -> None:
     """Every edge is written, and a light one is written over: that takes no branch."""
     (offsets, neighbors, weights), (new_offsets, new_neighbors, new_weights) = rows, copy
     edge, place, end = offsets[start], np.uint64(new_offsets[start]), new_offsets[stop]
