@@ -28,7 +28,7 @@ QUALITY = (
         "uplift_quality",
     ),
     *("mobility_quality", "mobility_evidence", "campaign_statistics", "campaign_readouts"),
-    *("campaign_policy", "campaign_designs", "campaign_money", "flawed_exports"),
+    *("campaign_policy", "campaign_designs", "campaign_money", "flawed_exports", "s3_requests"),
 )
 """These time nothing, so two run at once. The longest come first."""
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")

@@ -4,14 +4,20 @@ import ctypes
 import gc
 import platform
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def share_one_heap() -> None:
-    """Have all threads reuse each other's freed arrays. glibc would give each a heap of its own."""
+    """Have all threads reuse each other's freed arrays.
+
+    glibc would give each a heap of its own, and return a block's memory before the next needs it.
+    """
     if _HAS_GLIBC:
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def release_memory() -> None:

@@ -81,6 +81,7 @@ def run(job: Job, players: Sequence[str], stages: Sequence[Stage[Any, Any]] = ST
         eraser = Eraser(workspace, changes, forgotten, mentions)
         eraser.erase(stages)
         forgotten.save(changes)
+        changes.remove(layout.BUNDLES)
     stays, found = [*tables.stays, *eraser.stays], list(tables.found)
     if found and workspace.storage.keeps_versions(layout.FORGOTTEN):
         stays.append(OLD_VERSIONS)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -21,6 +22,8 @@ SAMPLE_ROWS = 500_000
 _SAMPLE_DAYS = 28
 _SAMPLE_PARTS = 64
 _WHO = {"payments": "payers", "matches": "players in matches"}
+
+_DONE = WeakKeyDictionary[Tables, "IdChecks"]()
 
 _ID = pl.col("player_id")
 _LOWER = _ID.str.to_lowercase()
@@ -56,15 +59,21 @@ class IdChecks:
 def check_ids(workspace: Workspace) -> IdChecks:
     """Compares each table with `events`, or with `matches` if there are none."""
     try:
-        return _checked(workspace.tables, _Sample(workspace.storage))
+        return _checks_of(workspace)
     except StageError as damage:
         return IdChecks([], [f"The ids were not checked. {damage}"])
 
 
 def require_matching_ids(workspace: Workspace) -> None:
     """Refuses tables in which one player would count as two, such as a payer as a free player."""
-    for problem in _checked(workspace.tables, _Sample(workspace.storage)).warnings:
+    for problem in _checks_of(workspace).warnings:
         raise DataError(problem)
+
+
+def _checks_of(workspace: Workspace) -> IdChecks:
+    if (tables := workspace.tables) not in _DONE:
+        _DONE[tables] = _checked(tables, _Sample(workspace.storage))
+    return _DONE[tables]
 
 
 def _checked(tables: Tables, sample: "_Sample") -> IdChecks:
@@ -142,10 +151,10 @@ def _misspelt(table: str, ours: pl.DataFrame, main: str, theirs: pl.DataFrame) -
     unknown = ours.join(theirs, "player_id", "anti")
     for how, spelling, advice in _SPELLINGS if unknown.height else ():
         others = theirs.select(other=_ID, key=spelling)
-        # Where one table has both `aB` and `Ab`, they are two players.
-        if others["key"].n_unique() < 0.99 * others.height:
-            continue
         near = unknown.with_columns(key=spelling).join(others, "key")
+        # Where one table has both `aB` and `Ab`, they are two players.
+        if near.is_empty() or others["key"].n_unique() < 0.99 * others.height:
+            continue
         # No two long ids are so alike by chance, and even one payer must not get a first offer.
         is_sure = table == "payments" and (near["player_id"].str.len_bytes() >= 16).any()
         if is_sure or near.height > 0.05 * (ours.height - unknown.height):

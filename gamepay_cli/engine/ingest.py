@@ -133,7 +133,7 @@ def _load(job: Job, sources: Sequence[Source], dry_run: bool) -> LoadSummary:
 
 
 def _describe(read: ReadFile, counts: RowCounts) -> FileSummary:
-    days = [day for _, day in read.slices if day]
+    days = read.findings.days.union(day for _, day in read.slices if day)
     return FileSummary(
         path=read.file.name,
         table=read.file.table,

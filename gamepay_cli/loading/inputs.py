@@ -3,8 +3,8 @@
 A pipe or a query is first written to a file that workers can read.
 """
 
+import os
 import sys
-import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -214,7 +214,7 @@ def _refuse_two_readings(first: Input | None, second: Input) -> None:
 
 def _spool_file(spool: Storage) -> str:
     """The address of a new, empty file for the rows of a pipe or query."""
-    return spool.locate(spool.write_bytes(f"piped-{uuid.uuid4().hex}", b"").name)
+    return spool.locate(spool.write_bytes(f"piped-{os.urandom(16).hex()}", b"").name)
 
 
 def _is_pipe(path: str) -> bool:

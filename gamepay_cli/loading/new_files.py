@@ -14,7 +14,7 @@ from gamepay_cli.periods import midnight, shift, span_of
 from gamepay_cli.plurals import counted
 from gamepay_cli.progress import log
 from gamepay_cli.readers.source import Source
-from gamepay_cli.readers.sources.streams import HEAD_BYTES, Stream
+from gamepay_cli.readers.sources.streams import Stream
 from gamepay_cli.workspace.loaded_files import (
     DAY,
     SECOND,
@@ -108,14 +108,14 @@ def new_files(
 ) -> Iterator[NewFile]:
     """Writes the parts of files that were read, and describes each file for the catalog."""
     parts = write_parts(job.runner, staging, read)
-    beginnings = job.runner.map_quick(_beginning, inputs, "Recognising files")
-    for one, file, rows, (beginning, is_same) in zip(inputs, read, parts, beginnings, strict=True):
+    for one, file, rows in zip(inputs, read, parts, strict=True):
         counts = RowCounts()
         if one.fetch and one.fetch.days is not None:
             # Days next to those are fetched too where a zone may move rows across midnight.
             counts.already_stored = sum(x.rows for x in rows if x.day not in one.fetch.days)
             rows = [part for part in rows if part.day in one.fetch.days]
-        now = _described(one, file, rows, beginning)
+        now = _described(one, file, rows)
+        is_same = one.has_new_flags and _begins_alike(one)
         if not one.key:
             one = replace(one, before=history.before(now.key, one.file.table, now.source))
         is_read_again = _is_same_file(one, now, is_same)
@@ -132,20 +132,17 @@ def _is_same_file(one: Input, now: LoadedFile, begins_alike: bool) -> bool:
         return False
     has_same_rows = now.content == one.before.content and not one.file.source.query
     has_same_stamp = bool(now.stamp) and now.stamp == one.before.stamp
-    return has_same_rows or has_same_stamp or (begins_alike and one.has_new_flags)
+    return has_same_rows or has_same_stamp or begins_alike
 
 
-def _beginning(one: Input) -> tuple[tuple[int, int], bool]:
-    """The length and CRC-32 of a file's first bytes, and whether it begins as it did."""
-    with Stream(next(iter(one.file.members), one.file)).open() as handle:
-        head = handle.read(HEAD_BYTES)
+def _begins_alike(one: Input) -> bool:
+    """Whether a file begins with the bytes that it began with at its last load."""
     length, checksum = one.before.beginning if one.before else (0, 0)
-    return (len(head), zlib.crc32(head)), length > 0 and zlib.crc32(head[:length]) == checksum
+    with Stream(next(iter(one.file.members), one.file)).open() as handle:
+        return length > 0 and zlib.crc32(handle.read(length)) == checksum
 
 
-def _described(
-    one: Input, read: ReadFile, parts: Sequence[Part], beginning: tuple[int, int]
-) -> LoadedFile:
+def _described(one: Input, read: ReadFile, parts: Sequence[Part]) -> LoadedFile:
     content = content_of((part.table, part.digest) for part in parts)
     return LoadedFile(
         key=one.key or content,
@@ -157,7 +154,7 @@ def _described(
         label=content,
         periods=_periods(parts),
         source=one.file.source.source,
-        beginning=beginning,
+        beginning=read.whole.stream.beginning,
         ids=one.file.source.ids,
         other_players=one.file.source.other_players,
         currencies=tuple(sorted(read.findings.currencies)),

@@ -22,7 +22,7 @@ from gamepay_cli.plurals import counted
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.partitions import Findings, Partition
 from gamepay_cli.readers.rows import PartitionReader, read_together
-from gamepay_cli.schemas import TABLES, TIME, respelled
+from gamepay_cli.schemas import SNAPSHOT_TABLES, TABLES, TIME, respelled
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.layout import REJECTS
 from gamepay_cli.workspace.mentions import ID_COLUMNS
@@ -219,6 +219,12 @@ def _as_stored(task: SpillTask, table: str, rows: pl.DataFrame, findings: Findin
     if table == "payments" and not (source.has_vendor or source.map.get("updated_at")):
         # A shop's own `updated_at` would let a refund's row delete its purchase.
         rows = rows.with_columns(pl.lit(None, TIME).alias("updated_at"))
+    if task.partition.file.table in SNAPSHOT_TABLES and rows.height:
+        # Only what differs from the stored rows is written by day, and years of sign-ups are many.
+        times = rows["time"].dt.date()
+        findings.days.update(day for day in (times.min(), times.max()) if isinstance(day, date))
+        rows = task.forgotten.drop(rows)
+        return DailyRows(rows, {None: range(rows.height)})
     return DailyRows.of(rows).without(task.forgotten)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from itertools import pairwise
 
 import polars as pl
@@ -95,7 +96,7 @@ class FileFormat:
 
 
 def spans_of_lines(whole: Partition) -> Sequence[range | None]:
-    """Cuts text with a row on each line into runs of bytes."""
+    """Cuts text with a row on each line into equal runs of bytes."""
     stream, size = whole.stream, whole.file.size
     if not (stream.is_splittable and size and whole.rows_at is None):
         return [None]
@@ -103,7 +104,8 @@ def spans_of_lines(whole: Partition) -> Sequence[range | None]:
     header_bytes = len(b"\n".join(stream.head().split(b"\n", above)[:above]))
     # The more rows of an unsorted file one task has, the fewer must be spilled to make up a day.
     blocks = min(max(size // (_FEWEST_SPANS * limits.BLOCK_BYTES), 1), _MOST_BLOCKS)
-    cuts = range(header_bytes + blocks * limits.BLOCK_BYTES, size, blocks * limits.BLOCK_BYTES)
+    count = -(-(size - header_bytes) // (blocks * limits.BLOCK_BYTES))
+    cuts = (header_bytes + (size - header_bytes) * span // count for span in range(1, count))
     return [range(*pair) for pair in pairwise([0, *cuts, size])]
 
 
@@ -128,6 +130,8 @@ class Findings:
     asked: Counter[tuple[str, str]] = field(default_factory=Counter)
     """For each flag and column that it names, how many batches had that column."""
     event_names: set[str] = field(default_factory=set)
+    days: set[date] = field(default_factory=set)
+    """Among them the first and the last of a snapshot, whose rows are not staged by day."""
     value_counts: ValueCounts = field(default_factory=ValueCounts)
     """The values of the columns that could tell what the rows are."""
 

@@ -129,7 +129,11 @@ class Placeholders:
         """The other rows. Marked bots stay, since they take no part in any result."""
         counts = TAKES_PART if "is_bot" in rows else pl.lit(True)
         for field in (name for name in _FIELDS if name in rows and rows.height):
-            ids = rows.filter(counts)[field] if "is_bot" in rows else rows[field]
+            ids = (
+                rows.select(pl.col(field).filter(counts)).to_series()
+                if "is_bot" in rows
+                else rows[field]
+            )
             self._found[field] |= {it for it in _suspects(ids) if it.lower() not in self._kept}
             for text in sorted(self._found[field]):
                 kept = rows.filter(~(counts & (pl.col(field) == text)))

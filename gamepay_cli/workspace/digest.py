@@ -83,10 +83,15 @@ def _text_words(column: "pa.Array") -> Words:
     word_at = np.ndarray(len(text) - 7, "<u8", text, strides=1)
     starts, lengths = bounds[:-1] - bounds[0], np.diff(bounds)
     words = lengths.astype(np.uint64)
-    for place in range(0, min(int(lengths.max()), _SHORT_TEXT), 8):
-        masks = _FIRST_BYTES.take(lengths - place, mode="clip")
-        words += _mix((word_at[starts + place] & masks) * np.uint64(place + 1))
-    for row in np.flatnonzero(lengths > _SHORT_TEXT):
+    shortest, longest = int(lengths.min()), int(lengths.max())
+    for place in range(0, min(longest, _SHORT_TEXT), 8):
+        if shortest == longest:
+            held = word_at[place::longest][: len(words)] & _FIRST_BYTES[min(longest - place, 8)]
+        else:
+            held = word_at[place:][starts]
+            held &= _FIRST_BYTES.take(lengths - place, mode="clip")
+        words += _mix(held * np.uint64(place + 1) if place else held)
+    for row in np.flatnonzero(lengths > _SHORT_TEXT) if longest > _SHORT_TEXT else ():
         words[row] = _word_of(text[starts[row] : starts[row] + lengths[row]])
     return words
 

@@ -49,7 +49,7 @@ _DOCUMENT_MARKS = {
 }
 _RESERVED_NAMES = {
     *(layout.LOCK, layout.STAGING, layout.JOURNAL, layout.SETTINGS, layout.FORGOTTEN),
-    *(*layout.FOLDERS, layout.WRITTEN_TABLES),
+    *(*layout.FOLDERS, layout.WRITTEN_TABLES, layout.BUNDLES),
 }
 
 

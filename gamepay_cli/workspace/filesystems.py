@@ -6,14 +6,11 @@ A load has thousands of files, so the local functions take plain strings and few
 import errno
 import os
 import re
-import uuid
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
-
-from fsspec.implementations.local import LocalFileSystem
 
 from gamepay_cli.errors import UsageError
 
@@ -49,16 +46,21 @@ def normalized(address: str) -> str:
 def open_file(address: str) -> IO[bytes]:
     if is_local(address):
         return Path(address).expanduser().open("rb")
-    # The key comes from a listing, and may hold anything.
-    fs, _ = filesystem_of("/".join(address.split("/")[:3]))
-    handle: IO[bytes] = fs.open(address, "rb")
+    handle: IO[bytes] = bucket_of(address).open(address, "rb")
     return handle
+
+
+def bucket_of(address: str) -> Any:
+    """The file system of an object whose key comes from a listing, and may hold anything."""
+    return filesystem_of("/".join(address.split("/")[:3]))[0]
 
 
 def filesystem_of(address: str) -> tuple[Any, str]:
     """An fsspec file system, and the path of the address in it."""
     address = normalized(address)
     if is_local(address):
+        from fsspec.implementations.local import LocalFileSystem
+
         return LocalFileSystem(), Path(address).as_posix()
     try:
         from gamepay_cli.workspace.s3 import connect
@@ -91,7 +93,7 @@ def read(path: str, span: range | None = None) -> bytes:
 
 def write_whole(path: str, data: bytes | memoryview) -> None:
     folder = os.path.dirname(path)
-    partial = Path(f"{folder}/.{uuid.uuid4().hex}.partial")
+    partial = Path(f"{folder}/.{os.urandom(16).hex()}.partial")
     _make(folder)
     try:
         partial.write_bytes(data)
@@ -102,7 +104,8 @@ def write_whole(path: str, data: bytes | memoryview) -> None:
 
 
 def move(source: str, target: str) -> None:
-    _make(os.path.dirname(target))
+    if (folder := os.path.dirname(target)) != os.path.dirname(source):
+        _make(folder)
     os.replace(source, target)
 
 

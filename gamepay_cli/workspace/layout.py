@@ -17,6 +17,7 @@ SETTINGS = "settings.json"
 FORGOTTEN = "forgotten.json"
 REPORT = "report.html"
 WRITTEN_TABLES = "written_tables"
+BUNDLES = "bundles"
 
 TABLES = "tables"
 CATALOG = f"{TABLES}/catalog.json"
@@ -150,6 +151,14 @@ def table_set_aside(name: str) -> str:
 
 def ties(table: str, stem: str) -> str:
     return f"{TIES}/{table}/{stem}.parquet"
+
+
+def bundle(group: str, version: str) -> str:
+    return f"{BUNDLES}/{group}-{version}.parquet"
+
+
+def group_of_bundle(name: str) -> str:
+    return stem(name).rpartition("-")[0]
 
 
 def written_table(stem: str) -> str:

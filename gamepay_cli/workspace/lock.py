@@ -6,9 +6,9 @@ if it changes, the holder lives; if it stands still for a whole term, the rival 
 condition that it is still the same. No two clocks need to agree.
 """
 
+import os
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -80,7 +80,7 @@ class Lease:
     def __init__(self, address: str) -> None:
         self._address = address
         self._fs, self._path = filesystem_of(address)
-        self._holder = uuid.uuid4().hex
+        self._holder = os.urandom(16).hex()
         self._tag: str | None = None
         self._renewed = 0.0
         self._mutex = threading.Lock()
@@ -147,7 +147,7 @@ class Lease:
         """Put our name in the place of the version with this tag, or of no object at all."""
         start = time.time()
         condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
-        content = {"Body": uuid.uuid4().hex.encode(), "Metadata": {"holder": self._holder}}
+        content = {"Body": os.urandom(16).hex().encode(), "Metadata": {"holder": self._holder}}
         try:
             self._tag = self._request("put_object", **content, **condition)["ETag"]
         except (FileExistsError, FileNotFoundError):

@@ -128,7 +128,7 @@ class Manifests:
             if why := _difference(stored.recipe, recipe):
                 return State("stale", why, stored)
             for name, file in stored.files.items() if check_files else ():
-                if file not in self._whole:
+                if not (file in self._whole or self._storage.vouches_for(file)):
                     stored.read_bytes(name)
                     self._trust([file])
         except NewerFormatError:

@@ -52,15 +52,20 @@ _ANY_TIME = {"first_start": "0001-01-01", "last_start": "9000-01-01"}
 """An import of format 1 does not say when it ran."""
 
 
-def migrate(storage: Storage) -> None:
-    """The caller holds the lock. A damaged catalog is left for the command to report."""
+def migrate(storage: Storage) -> Tables | None:
+    """Returns the tables if they are up to date already. The caller holds the lock.
+
+    A damaged catalog is left for the command to report.
+    """
     try:
         catalog = storage.read_json(layout.CATALOG, "")
     except StageError:
-        return
-    if catalog is None or "commits" in catalog:
-        return
+        return None
+    if catalog is None:
+        return None
     tables = Tables(storage, current_catalog(catalog))
+    if "commits" in catalog:
+        return tables
     parts, files = tables.all_parts, tables.sources
     if "files" not in catalog:
         parts, files = _from_format_1(storage, parts, catalog["sources"])
@@ -68,6 +73,7 @@ def migrate(storage: Storage) -> None:
     parts = with_known_dates(tables, parts)
     with transaction(storage) as changes:
         tables.replace(changes, _with_one_value(storage, changes.staging, parts, files), files)
+    return None
 
 
 def with_known_dates(tables: Tables, parts: Sequence[Part]) -> list[Part]:

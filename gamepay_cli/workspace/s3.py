@@ -4,15 +4,16 @@ import asyncio
 import io
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from aiohttp import ClientError
 from botocore import exceptions
 from fsspec.asyn import sync_wrapper
 from s3fs import S3FileSystem
+from s3fs.core import MANAGED_COPY_THRESHOLD, _error_wrapper
 from s3fs.utils import FileExpired
 
 from gamepay_cli.errors import DataError, GamepayError, UsageError
@@ -22,6 +23,7 @@ _UNREACHABLE = (exceptions.ConnectionError, exceptions.HTTPClientError)
 # A 409 says that two requests met, not who won, so AWS says to ask again.
 _CONFLICTS = ("ConditionalRequestConflict", "OperationAborted")
 _CONFLICT_PAUSES = (0.05, 0.2, 0.8, 2.0)
+_DELETES_AT_ONCE = 1000
 _UPLOAD_PART_BYTES = 32 << 20  # S3 takes up to 10,000 parts, each of at least 5 MiB.
 
 
@@ -54,6 +56,60 @@ class _S3(S3FileSystem):  # type: ignore[misc]
         bucket, key, _ = self.split_path(path)
         with suppress(FileExistsError, FileNotFoundError):
             self.call_s3("delete_object", Bucket=bucket, Key=key, IfMatch=tag)
+
+    def objects(self, prefix: str) -> dict[str, dict[str, Any]]:
+        """By path, the `ETag` and `Size` of all objects with a prefix, but for folders' marks."""
+        bucket, _, key = prefix.partition("/")
+        found: dict[str, dict[str, Any]] = {}
+        request = {"Bucket": bucket, "Prefix": key}
+        while True:
+            page = self.call_s3("list_objects_v2", **request)
+            found |= {f"{bucket}/{x['Key']}": x for x in page.get("Contents", ())}
+            if not page.get("IsTruncated"):
+                break
+            request["ContinuationToken"] = page["NextContinuationToken"]
+        marks = {folder for path in found for folder in _folders_of(path)}
+        return {x: y for x, y in found.items() if y["Size"] or x.rstrip("/") not in marks}
+
+    def copy_object(self, source: str, target: str) -> str:
+        """Returns the copy's ETag. Only one of over 5 GB takes more than one request."""
+        places = (self.split_path(path)[:2] for path in (source, target))
+        old, new = (dict(zip(("Bucket", "Key"), place, strict=True)) for place in places)
+        try:
+            return str(
+                self.call_s3("copy_object", CopySource=old, **new)["CopyObjectResult"]["ETag"]
+            )
+        except DataError:
+            if self.size(source) <= MANAGED_COPY_THRESHOLD:
+                raise
+        self.cp_file(source, target)
+        return str(self.info(target)["ETag"])
+
+    def remove_all(self, paths: Sequence[str]) -> None:
+        """Delete objects of one bucket: a thousand a request, where the server allows that."""
+        for first in range(0, len(paths), _DELETES_AT_ONCE):
+            some = paths[first : first + _DELETES_AT_ONCE]
+            keys = [{"Key": self.split_path(path)[1]} for path in some]
+            request = {"Bucket": self.split_path(some[0])[0], "Delete": {"Objects": keys}}
+            with suppress(DataError):
+                if not self.call_s3("delete_objects", **request).get("Errors"):
+                    continue
+            for path in some:
+                self.rm_file(path)
+
+    async def _read_tagged(self, path: str) -> tuple[str, bytes]:
+        """An object's ETag and its bytes, from one request."""
+        bucket, key, _ = self.split_path(path)
+
+        async def read() -> tuple[str, bytes]:
+            reply = await self._call_s3("get_object", Bucket=bucket, Key=key)
+            with closing(reply["Body"]) as body:
+                return reply["ETag"], await body.read()
+
+        with _reading(path):
+            return cast(tuple[str, bytes], await _error_wrapper(read, retries=self.retries))
+
+    read_tagged = sync_wrapper(_read_tagged)
 
     def uploads(self, prefix: str) -> Iterator[dict[str, str]]:
         """Unfinished multipart uploads. Abort each before asking for the next."""

@@ -2,13 +2,15 @@
 
 import io
 import json
+import os
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import polars as pl
 
@@ -23,6 +25,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 FORMAT_VERSION = 3
+SMALL_BYTES = 256 << 10
+"""In object storage, the request for a file up to this size costs more than its bytes do."""
 _REQUESTS_AT_ONCE = 16
 _LONG_LIST = 50
 
@@ -34,6 +38,13 @@ class StoredFile:
     name: str
     size: int
     crc32: int
+
+
+class Object(NamedTuple):
+    """A file as object storage lists it."""
+
+    tag: str
+    size: int
 
 
 class Storage:
@@ -57,28 +68,42 @@ class Storage:
         return f"{self.address}/{name}"
 
     def exists(self, name: str) -> bool:
-        return bool(self.fs.exists(self._path(name)))
+        return bool((os.path.exists if self.is_local else self.fs.exists)(self._path(name)))
 
     def children(self, folder: str) -> list[str]:
         """Sorted names of what lies directly in a folder; none if there is no such folder."""
+        list_names = os.listdir if self.is_local else self.fs.ls
         try:
-            paths = self.fs.ls(self._path(folder), detail=False)
-        except FileNotFoundError:
+            paths = list_names(self._path(folder))
+        except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
 
     def files(self, folder: str) -> list[str]:
         """Sorted names, relative to the root, of all files at any depth in a folder."""
-        paths = (filesystems.files_in if self.is_local else self._objects)(self._path(folder))
-        return sorted(path[len(self._root) + 1 :] for path in paths if not path.endswith("/"))
+        if not self.is_local:
+            return sorted(self.objects(folder))
+        start = len(self._root) + 1
+        return sorted(path[start:] for path in filesystems.files_in(self._path(folder)))
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The size of each of `files`, from one listing."""
-        found = self.fs.find(self._path(folder), detail=True)
-        return {path[len(self._root) + 1 :]: details["size"] for path, details in found.items()}
+        if not self.is_local:
+            return {name: found.size for name, found in self.objects(folder).items()}
+        sizes = {}
+        for name in self.files(folder):
+            with suppress(FileNotFoundError):
+                sizes[name] = Path(self._path(name)).stat().st_size
+        return sizes
+
+    def objects(self, name: str) -> dict[str, Object]:
+        """In object storage, the file of a name, or all files at any depth in that folder."""
+        found = self.fs.objects(f"{self._root}/{name}")
+        listed = {x[len(self._root) + 1 :]: Object(y["ETag"], y["Size"]) for x, y in found.items()}
+        return {inner: one for inner, one in listed.items() if not name or is_in(inner, name)}
 
     def open(self, name: str) -> IO[bytes]:
-        handle: IO[bytes] = self.fs.open(self._path(name), "rb")
+        handle: IO[bytes] = (open if self.is_local else self.fs.open)(self._path(name), "rb")
         return handle
 
     def read_bytes(self, name: str) -> bytes:
@@ -97,7 +122,16 @@ class Storage:
                 return data
         raise StageError(f"{self.locate(file.name)} is damaged or missing. {remedy}")
 
+    def vouches_for(self, file: StoredFile) -> bool:
+        """Whether a file is known to be whole without being read."""
+        return False
+
+    def note_commit(self, files: Mapping[StoredFile, bytes | None]) -> None:
+        """Called with the files that a commit has put in place, and the bytes of some."""
+
     def is_whole(self, file: StoredFile) -> bool:
+        if self.vouches_for(file):
+            return True
         try:
             self.read_checked(file, "")
         except StageError:
@@ -174,9 +208,10 @@ class Storage:
             self.copy(source, target)
             self.fs.rm_file(self._path(source))
 
-    def copy(self, source: str, target: str) -> None:
+    def copy(self, source: str, target: str) -> str:
+        """Copy an object, and return the copy's tag."""
         self.confirm_lock()
-        self.fs.cp_file(self._path(source), self._path(target))
+        return str(self.fs.copy_object(self._path(source), self._path(target)))
 
     def remove(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there, and the folders that it leaves empty.
@@ -185,11 +220,10 @@ class Storage:
         """
         path = self._path(name)
         if not self.is_local:
-            self.for_each(self._remove_object, self._objects(path).values())
+            self.for_each(self._remove_object, Storage.objects(self, name).items())
             return
         for file in list(filesystems.files_in(path)):
-            with suppress(FileNotFoundError):
-                self.fs.rm_file(file)
+            Path(file).unlink(missing_ok=True)
         filesystems.remove_empty(path, name.count("/"))
 
     def abort_uploads(self, folder: str) -> None:
@@ -211,17 +245,15 @@ class Storage:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             return list(pool.map(request, items))
 
-    def _objects(self, path: str) -> dict[str, dict[str, Any]]:
-        """The objects under a path. s3fs may also list a folder that only old versions are in."""
-        return {name: x for name, x in self.fs.find(path, detail=True).items() if "ETag" in x}
-
-    def _remove_object(self, details: dict[str, Any]) -> None:
+    def _remove_object(self, listed: tuple[str, Object]) -> None:
         self.confirm_lock()
-        self.fs.remove_version(details["name"], details["ETag"])
+        self.fs.remove_version(self._path(listed[0]), listed[1].tag)
 
     @cached_property
     def _root(self) -> str:
-        return filesystem_of(self.address)[1].rstrip("/")
+        if self.is_local:
+            return Path(self.address).as_posix().rstrip("/")
+        return self.address.removeprefix("s3://")
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
@@ -229,6 +261,10 @@ class Storage:
 
 class NewerFormatError(StageError):
     """A manifest from a later gamepay, which must be neither used nor overwritten."""
+
+
+def is_in(name: str, folder: str) -> bool:
+    return name == folder or name.startswith(f"{folder}/")
 
 
 def folders_above(name: str) -> list[str]:

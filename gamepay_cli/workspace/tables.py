@@ -71,17 +71,23 @@ def write_runs(
 ) -> list[Part]:
     """Write a part for each run of a frame's rows."""
     columns, gapped = rows.columns, {x.name for x in rows if x.has_nulls() or not rows.height}
-    repeating = [column for column in columns if column not in _VARIED]
     # From one chunk, the bytes are the same however many threads made the rows.
     whole = rows.rechunk().to_arrow()
+    options = {
+        "use_dictionary": [column for column in columns if column not in _VARIED],
+        "column_encoding": {"time": "DELTA_BINARY_PACKED"},
+        "compression": {column: "none" if column == "time" else "snappy" for column in columns},
+        "write_statistics": False,
+    }
     compared = [column for column in columns if column != "known_at"]
+    known_at = rows.get_column("known_at", default=None)
     digests, times, parts = row_digests(whole.select(compared)), microseconds(rows), []
     for day, stem, run in runs:
         piece, name = whole.slice(run.start, len(run)), layout.part(table, day, stem)
-        file = staging.write_table(name, piece, use_dictionary=repeating, write_statistics=False)
+        file = staging.write_table(name, piece, **options)
         filled = tuple(x for x in compared if x not in gapped or piece[x].null_count < len(run))
         digest, period = digests[run.start : run.stop].sum(), _period(times[run.start : run.stop])
-        known = _known(rows, run.start)
+        known = _known(known_at, run.start)
         parts.append(Part(file, table, day, source, len(run), filled, int(digest), period, known))
     return parts
 
@@ -90,14 +96,15 @@ def part_of(
     file: StoredFile, table: str, day: date | None, source: str, rows: pl.DataFrame
 ) -> Part:
     """Describe the rows that a file holds."""
-    known, rows = _known(rows, 0), rows.drop("known_at", strict=False)
+    known = _known(rows.get_column("known_at", default=None), 0)
+    rows = rows.drop("known_at", strict=False)
     filled = tuple(column.name for column in rows if column.null_count() < rows.height)
     digest, period = digest_of(rows.to_arrow()), _period(microseconds(rows))
     return Part(file, table, day, source, rows.height, filled, digest, period, known)
 
 
-def _known(rows: pl.DataFrame, row: int) -> date | None:
-    moment = rows["known_at"][row] if "known_at" in rows.columns and rows.height else None
+def _known(known_at: pl.Series | None, row: int) -> date | None:
+    moment = known_at[row] if known_at is not None and len(known_at) else None
     return moment.date() if moment else None
 
 
@@ -291,16 +298,17 @@ class Tables:
         part cannot hit it.
         """
         staged = set(changes.staging.files(layout.TABLES))
-        kept, moves, twins = [], [], Counter[tuple[str, date | None, int]]()
+        kept, twins = [], Counter[tuple[str, date | None, int]]()
         for part in sorted(parts, key=lambda part: part.file.name):
             if part.file.name in staged:
                 twins[key := (part.table, part.day, part.digest)] += 1
                 stem = layout.stem_of_part(part.digest, self.commits + 1, twins[key])
-                file = replace(part.file, name=layout.part(part.table, part.day, stem))
-                moves.append((part.file.name, changes.adopt(file).name))
-                part = replace(part, file=file)
+                staged.remove(part.file.name)
+                name = layout.part(part.table, part.day, stem)
+                part = replace(part, file=changes.adopt(part.file, name))
             kept.append(part)
-        changes.staging.for_each(lambda move: changes.staging.move(*move), moves)
+        if changes.staging.is_local:  # A new folder with nothing else in it is moved in one step.
+            changes.staging.for_each(changes.staging.remove, staged)
         names = {part.file.name for part in kept}
         for name in sorted({part.file.name for part in self.all_parts} - names):
             changes.remove(name)

@@ -10,10 +10,10 @@ then. Nothing is put outside staging, only copied from there, and the next write
 sources. A delete names the version that it means, and that is one which no later run can write.
 """
 
-import uuid
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import IO, Any, TypeVar
 
@@ -21,11 +21,13 @@ import polars as pl
 
 from gamepay_cli.errors import BusyError, DataError, StageError
 from gamepay_cli.progress import log
+from gamepay_cli.workspace.bundles import BundledStorage
 from gamepay_cli.workspace.layout import JOURNAL, STAGING
-from gamepay_cli.workspace.storage import Storage, StoredFile, folders_above
+from gamepay_cli.workspace.storage import SMALL_BYTES, Storage, StoredFile, folders_above, is_in
 
 _MARKER = ".open"
 """Lies in a staging folder while files may be written to it. No two have the same content."""
+_HELD_BYTES = 128 << 20
 T = TypeVar("T")
 
 
@@ -36,6 +38,11 @@ class Journal:
     folder: str
     moves: list[str]
     removals: list[str]
+    staged_as: dict[str, str] = field(default_factory=dict)
+    """Of the moves, those that have another name in the folder. Object storage cannot rename."""
+
+    def source(self, name: str) -> str:
+        return self.staged_as.get(name, name)
 
     @classmethod
     def read(cls, storage: Storage) -> "Journal | None":
@@ -46,14 +53,28 @@ class Journal:
 class Staging(Storage):
     """A transaction's folder. A writer that comes after the end takes back what it wrote."""
 
+    def __init__(self, address: str) -> None:
+        super().__init__(address)
+        self.is_open = False
+        """True for the transaction's own copy while it lasts. Any other looks for the marker."""
+        self.held: dict[str, bytes] = {}
+        """The small objects that were written through this copy, up to `_HELD_BYTES` in all."""
+        self._room = 0 if self.is_local else _HELD_BYTES
+
+    def read_bytes(self, name: str) -> bytes:
+        return self.held[name] if name in self.held else super().read_bytes(name)
+
     def write_bytes(self, name: str, data: bytes | memoryview) -> StoredFile:
+        self.held.pop(name, None)
         try:
             file = super().write_bytes(name, data)
         finally:
-            if is_late := not self.exists(_MARKER):
+            if is_late := not (self.is_open or self.exists(_MARKER)):
                 self.remove("")
         if is_late:
             raise _vanished(self.address)
+        if 0 < file.size <= min(SMALL_BYTES, self._room):
+            self.held[name], self._room = bytes(data), self._room - file.size
         return file
 
 
@@ -62,19 +83,26 @@ class Transaction:
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self._folder = f"{STAGING}/{uuid.uuid4().hex}"
+        self._folder = f"{STAGING}/{os.urandom(16).hex()}"
         self.staging = Staging(storage.locate(self._folder))
         """Where workers write. What is not adopted is thrown away."""
-        self._moves: dict[str, None] = {}
+        self._moves: dict[str, StoredFile] = {}
+        self._staged_as: dict[str, str] = {}
         self._removals: list[str] = []
         self._may_be_published = False
 
     def begin(self) -> None:
         self._storage.write_bytes(f"{self._folder}/{_MARKER}", self._folder.encode())
+        self.staging.is_open = True
 
-    def adopt(self, file: StoredFile) -> StoredFile:
-        self._moves[file.name] = None
-        return file
+    def adopt(self, file: StoredFile, name: str | None = None) -> StoredFile:
+        """Keep a staged file, under another `name` if one is given."""
+        if name and self.staging.is_local:
+            self.staging.move(file.name, name)
+        elif name:
+            self._staged_as[name] = file.name
+        kept = self._moves[name or file.name] = StoredFile(name or file.name, file.size, file.crc32)
+        return kept
 
     def writes(self, name: str) -> bool:
         return name in self._moves
@@ -97,26 +125,37 @@ class Transaction:
         if not removals and not self._moves:
             return
         _finish(self._storage)
-        if lost := set(self._moves).difference(self.staging.files("")):
-            raise _vanished(self.staging.locate(min(lost)))
-        self.staging.write_json(JOURNAL, vars(Journal(self._folder, list(self._moves), removals)))
-        staged = [f"{self._folder}/{name}" for name in (*self._moves, JOURNAL)]
-        self._storage.flush(staged)
-        self._storage.flush_folders(staged)
+        journal = Journal(self._folder, list(self._moves), removals, self._staged_as)
+        staged = set(self.staging.files(""))
+        if lost := {_MARKER, *map(journal.source, self._moves)} - staged:
+            raise _vanished(self.staging.locate(max(lost)))
+        self.staging.write_json(JOURNAL, vars(journal))
+        written = [f"{self._folder}/{name}" for name in (*self._moves, JOURNAL)]
+        self._storage.flush(written)
+        self._storage.flush_folders(written)
         self._may_be_published = True
-        self._storage.move(staged[-1], JOURNAL)
-        _finish(self._storage)
+        self._storage.move(written[-1], JOURNAL)
+        _carry_out(self._storage, journal, staged)
         self._may_be_published = False
+        contents = (self.staging.held.get(journal.source(name)) for name in self._moves)
+        self._storage.note_commit(dict(zip(self._moves.values(), contents, strict=True)))
 
     def discard(self) -> None:
         """Clear the staging folder, unless a journal needs it. That takes no lock."""
+        self.staging.is_open = False
+        self.staging.held.clear()
         storage = Storage(self._storage.address)
         if self._may_be_published:
             storage.remove(f"{self._folder}/{JOURNAL}")
             if (journal := Journal.read(storage)) and journal.folder == self._folder:
                 return
-        storage.remove(f"{self._folder}/{_MARKER}")
-        storage.remove(self._folder)
+        if storage.is_local:
+            storage.remove(f"{self._folder}/{_MARKER}")
+            storage.remove(self._folder)
+        else:
+            # No other run writes these names, so their versions need not be asked for.
+            storage.fs.rm_file(self.staging.locate(_MARKER))
+            storage.fs.remove_all(list(map(self.staging.locate, self.staging.files(""))))
 
 
 @contextmanager
@@ -159,17 +198,20 @@ def _vanished(address: str) -> StageError:
 
 def _finish(storage: Storage) -> None:
     """Carry out the journal, if there is one. Doing so twice does no harm."""
-    journal = Journal.read(storage)
-    if journal is None:
-        return
+    if journal := Journal.read(storage):
+        staged = {name[len(journal.folder) + 1 :] for name in storage.files(journal.folder)}
+        _carry_out(storage, journal, staged)
+
+
+def _carry_out(storage: Storage, journal: Journal, staged: set[str]) -> None:
+    """Make a published journal's changes. `staged` are the files that its folder still holds."""
     storage.flush_folders([JOURNAL])
-    staged = {name[len(journal.folder) + 1 :] for name in storage.files(journal.folder)}
     moves = journal.moves
     if storage.is_local:
         moves = _by_new_folders(storage, moves, staged.difference(moves))
-        staged.update(folder for name in list(staged) for folder in folders_above(name))
-    waiting = [name for name in moves if name in staged]
-    storage.for_each(partial(_move_in, storage, journal.folder), waiting)
+        staged = staged.union(*map(folders_above, staged))
+    waiting = [name for name in moves if journal.source(name) in staged]
+    storage.for_each(partial(_move_in, storage, journal), waiting)
     if not storage.is_local and _MARKER in staged and journal.removals:
         # A later run may write the same bytes under the same name, but never the marker's.
         marker = f"{journal.folder}/{_MARKER}"
@@ -183,9 +225,11 @@ def _finish(storage: Storage) -> None:
     storage.flush_folders([JOURNAL])
 
 
-def _move_in(storage: Storage, folder: str, name: str) -> None:
+def _move_in(storage: Storage, journal: Journal, name: str) -> None:
+    """Objects are only copied. Their sources go together, before any later commit."""
+    move = storage.move if storage.is_local else storage.copy
     try:
-        storage.move(f"{folder}/{name}", name)
+        move(f"{journal.folder}/{journal.source(name)}", name)
     except FileNotFoundError:
         # The run that we took over from had copied it, and its delete has only just arrived.
         if storage.is_local or not storage.exists(name):
@@ -207,9 +251,11 @@ class View(Storage):
 
     def __init__(self, address: str) -> None:
         super().__init__(address)
-        self._stored = Storage(address)
         self._manifests: dict[str, dict[str, Any] | None] = {}
-        self._follow_journal()
+        self._stored = Storage(address)
+        if not (self._follow_journal() or self.is_local):
+            self._stored = BundledStorage(address)
+            self._stored.is_listed = True
 
     def __reduce__(self) -> tuple[type[Storage], tuple[str]]:
         return Storage, (self.address,)
@@ -223,13 +269,13 @@ class View(Storage):
         return sorted({name[len(folder) + 1 :].partition("/")[0] for name in self.files(folder)})
 
     def files(self, folder: str) -> list[str]:
-        coming = (name for name in self._staged if _is_in(name, folder))
+        coming = (name for name in self._staged if is_in(name, folder))
         return sorted({*self._stored.files(folder), *coming} - self._removed)
 
     def sizes(self, folder: str) -> dict[str, int]:
         sizes = self._stored.sizes(folder)
         if self._is_changing(folder):
-            sizes |= {x: len(self.read_bytes(x)) for x in self._staged if _is_in(x, folder)}
+            sizes |= {x: len(self.read_bytes(x)) for x in self._staged if is_in(x, folder)}
         return {name: size for name, size in sizes.items() if name not in self._removed}
 
     def open(self, name: str) -> IO[bytes]:
@@ -237,6 +283,9 @@ class View(Storage):
 
     def read_bytes(self, name: str) -> bytes:
         return self._fetch(self._stored.read_bytes, name)
+
+    def vouches_for(self, file: StoredFile) -> bool:
+        return self._stored.vouches_for(file)
 
     def read_json(self, name: str, remedy: str) -> dict[str, Any] | None:
         content = super().read_json(name, remedy)
@@ -247,6 +296,7 @@ class View(Storage):
         """A file that differs from its manifest is not damaged if a writer has replaced both."""
         with suppress(StageError):
             return super().read_checked(file, remedy)
+        self._stored = Storage(self.address)
         self._follow_journal()
         if any(self.read_json(name, remedy) != seen for name, seen in self._manifests.items()):
             raise BusyError(
@@ -255,13 +305,15 @@ class View(Storage):
             )
         return super().read_checked(file, remedy)
 
-    def _follow_journal(self) -> None:
+    def _follow_journal(self) -> bool:
+        """Returns whether a commit is under way."""
         journal = Journal.read(self._stored) or Journal("", [], [])
-        self._staged = {name: f"{journal.folder}/{name}" for name in journal.moves}
+        self._staged = {x: f"{journal.folder}/{journal.source(x)}" for x in journal.moves}
         self._removed = set(journal.removals)
+        return bool(journal.folder)
 
     def _is_changing(self, folder: str) -> bool:
-        return any(_is_in(name, folder) for name in (*self._staged, *self._removed))
+        return any(is_in(name, folder) for name in (*self._staged, *self._removed))
 
     def _fetch(self, read: Callable[[str], T], name: str) -> T:
         if name in self._removed:
@@ -270,7 +322,3 @@ class View(Storage):
             with suppress(FileNotFoundError):
                 return read(self._staged[name])
         return read(name)
-
-
-def _is_in(name: str, folder: str) -> bool:
-    return name == folder or name.startswith(f"{folder}/")

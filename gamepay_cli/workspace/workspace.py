@@ -11,9 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from gamepay_cli.errors import GamepayError, StageError
+from gamepay_cli.errors import DataError, GamepayError, StageError
 from gamepay_cli.forks import require_unforked
 from gamepay_cli.workspace import layout
+from gamepay_cli.workspace.bundles import BundledStorage
+from gamepay_cli.workspace.filesystems import is_local
 from gamepay_cli.workspace.lock import locked
 from gamepay_cli.workspace.manifests import Manifests, Recipe, Stored
 from gamepay_cli.workspace.migrations import current_catalog, migrate
@@ -98,7 +100,7 @@ class Workspace:
 @contextmanager
 def writing(address: str, wait: bool = False, migrates: bool = True) -> Iterator[Workspace]:
     """Hold a workspace for changing it. A command that writes no manifest need not migrate."""
-    workspace = Workspace(address)
+    workspace = Workspace(address, Storage if is_local(address) else BundledStorage)
     storage = workspace.storage
     root = Path(storage.address)
     made = [x for x in (root, *root.parents) if not x.exists()] if storage.is_local else []
@@ -112,9 +114,13 @@ def writing(address: str, wait: bool = False, migrates: bool = True) -> Iterator
         with locked(storage, wait):
             try:
                 recover(storage)
+                if isinstance(storage, BundledStorage):
+                    storage.is_listed = True
                 if migrates:
-                    migrate(storage)
+                    workspace._tables = migrate(storage)
                 yield workspace
+                if migrates and isinstance(storage, BundledStorage):
+                    _renew_bundles(storage)
             finally:
                 # A command that stored nothing leaves nothing that looks like a workspace.
                 with suppress(GamepayError, OSError):
@@ -124,6 +130,18 @@ def writing(address: str, wait: bool = False, migrates: bool = True) -> Iterator
         for folder in made:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _renew_bundles(storage: BundledStorage) -> None:
+    """The command's work is done, so a failure here only costs the next one some requests."""
+    with suppress(DataError, StageError):
+        lacking, left_over = storage.due_bundles()
+        if lacking or left_over:
+            with transaction(storage) as changes:
+                for name, make in lacking.items():
+                    changes.write_frame(name, make(), statistics=False)
+                for name in left_over:
+                    changes.remove(name)
 
 
 def _holds_data(storage: Storage) -> bool:

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
-_CHANGES = ("mkdir", "replace", "remove", "fsync")
+_CHANGES = ("mkdir", "replace", "unlink", "fsync")
 
 
 def kill():

@@ -44,11 +44,11 @@ def short_lease(monkeypatch):
 @pytest.mark.slow
 def test_a_commit_cut_off_midway_is_whole_or_absent(bucket, monkeypatch):
     request, made = s3._S3._call_s3, []
-    for allowed in (1, 5, 6, 7, 8, 11, 14, 16, 18):
+    for allowed in (1, 5, 6, 7, 8, 11, 13, 15, 16):
         storage, writes = commits.old_storage(f"{bucket}/{allowed}"), []
 
         async def cut_off(self, method, *arguments, writes=writes, allowed=allowed, **named):
-            if method in ("put_object", "copy_object", "delete_object"):
+            if method in ("put_object", "copy_object", "delete_object", "delete_objects"):
                 writes.append(method)
             if len(writes) > allowed:
                 raise DataError("The network is down.")
@@ -56,6 +56,7 @@ def test_a_commit_cut_off_midway_is_whole_or_absent(bucket, monkeypatch):
 
         with monkeypatch.context() as patch, suppress(DataError):
             patch.setattr(s3._S3, "_call_s3", cut_off)
+            patch.setattr(s3._S3, "call_s3", s3.sync_wrapper(cut_off))
             commits.change(storage)
         made.append(commits.check_is_whole_and_recovers(storage.address))
     assert made == [False] * 3 + [True] * 6

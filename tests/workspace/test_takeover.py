@@ -22,7 +22,7 @@ from gamepay_cli.workspace.workspace import Workspace, writing
 from tests.workspace import test_transaction as commits
 
 EVENTS = b"player_id,time\nu1234,2025-03-01\nb,2025-03-02\n"
-CHANGES = ("put_object", "copy_object", "delete_object")
+CHANGES = ("put_object", "copy_object", "delete_object", "delete_objects")
 
 
 @pytest.fixture(autouse=True)

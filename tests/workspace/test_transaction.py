@@ -108,7 +108,7 @@ def test_each_step_of_a_commit_reaches_the_disk_before_the_next(tmp_path, monkey
 
     noted("flush", os.fsync, lambda descriptor: Path(f"/proc/self/fd/{descriptor}").readlink())
     noted("move", os.replace, lambda _, target: target)
-    noted("remove", os.remove, str)
+    noted("remove", os.unlink, str)
     change(storage)
     marks = [f"move {JOURNAL}", "move a/changed", "remove b/c/gone", f"remove {JOURNAL}"]
     published, moved, removed, ended = map(steps.index, marks)

@@ -78,11 +78,13 @@ def read_regular(block: bytes, before: int, header: Header) -> Batch | None:
     """Parses a block with polars, which is quick. None unless each line is exactly one row."""
     if _FROM_A_SQL_CLIENT.search(block[-80:].decode(errors="replace")):
         return None
+    has_quotes = b'"' in block
     try:
         rows = pl.read_csv(
             block,
             has_header=False,
             separator=header.delimiter,
+            quote_char='"' if has_quotes else None,
             schema={f"column_{index}": pl.String for index in range(len(header.names))},
             truncate_ragged_lines=False,
         )
@@ -90,7 +92,7 @@ def read_regular(block: bytes, before: int, header: Header) -> Batch | None:
         return None
     is_unfinished = not block.endswith(b"\n")
     delimiters = count(block, header.delimiter.encode())
-    if b'"' in block:
+    if has_quotes:
         if not _is_well_quoted(block, header.delimiter):
             return None
         inside = pl.all().str.count_matches(header.delimiter, literal=True).sum()

@@ -17,7 +17,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from gamepay_cli.errors import DataError, UsageError
+from gamepay_cli.errors import DataError, GamepayError, UsageError
 from gamepay_cli.readers.format_table import FORMATS
 from gamepay_cli.readers.mapping import names_a_field
 from gamepay_cli.readers.source import Source
@@ -95,10 +95,9 @@ class DeltaTable:
 def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]]:
     """A source's files, and the names of those that fit no table. Skips the folder `outside`."""
     root = absolute(source.path)
-    fs, _ = filesystem_of(root)
-    if fs.isfile(root):
-        return [single_file(source, root, source.path)], []
-    files, unrecognised = [], []
+    if (details := _details(root)) is not None:
+        return [single_file(source, root, source.path, details)], []
+    fs, files, unrecognised = filesystem_of(root)[0], [], []
     listing = _listing(fs, root)
     for address, folder, details in listing:
         inner = PurePosixPath(address[len(folder) :].lstrip("/")).parts
@@ -126,7 +125,19 @@ def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]
     return files, unrecognised
 
 
-def single_file(source: Source, address: str, name: str) -> InputFile:
+def _details(address: str) -> dict[str, Any] | None:
+    """What `_measure` needs of a file. None for anything else, whose listing says what is wrong."""
+    if is_local(address):
+        return {} if Path(address).is_file() else None
+    fs, _ = filesystem_of(address)
+    with suppress(OSError, GamepayError):
+        return details if (details := fs.info(address))["type"] == "file" else None
+    return None
+
+
+def single_file(
+    source: Source, address: str, name: str, details: dict[str, Any] | None = None
+) -> InputFile:
     folder, _, last = absolute(source.path).rpartition("/")
     table = _table_of(source, [*_naming_folders(folder), last])
     if not table:
@@ -134,7 +145,7 @@ def single_file(source: Source, address: str, name: str) -> InputFile:
             f"{name}: its name does not say which table it holds. Add --table with one of "
             f"{', '.join(TABLES)}, or its --format: {_FORMATS_WITH_TABLE}."
         )
-    details = filesystem_of(address)[0].info(address)
+    details = filesystem_of(address)[0].info(address) if details is None else details
     return _revised(InputFile(address, name, *_measure(address, details), table, source))
 
 

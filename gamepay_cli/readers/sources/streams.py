@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import IO, Any, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from gamepay_cli.errors import DataError
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.batch import UnreadableError, shortened
 from gamepay_cli.readers.sources.discovery import InputFile
-from gamepay_cli.workspace.filesystems import is_local, open_file
+from gamepay_cli.workspace.filesystems import bucket_of, is_local, open_file
 
 _LIVE_SECONDS = 120
 """A file that was written so recently may be a log that grows."""
@@ -27,7 +28,7 @@ _BLOCK_BYTES = 2**20
 HEAD_BYTES = 2**16
 ZIP_START = b"PK\3\4"
 BLANKS = b' \t\r\n,;|"' + codecs.BOM_UTF8
-_BYTES_IN_CACHE = 2**20
+_BYTES_IN_CACHE = 2**18
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -45,9 +46,13 @@ class Version:
     """An object's ETag, or a local file's times."""
     checksum: int | None = None
     """The CRC-32 of a live log, up to `size`."""
+    is_fetched_whole: bool = False
 
     @classmethod
     def of(cls, file: InputFile) -> "Version":
+        if file.stamp and file.size <= limits.BLOCK_BYTES // 4 and not is_local(file.address):
+            tag, content = _fetched(file.address, file.stamp)
+            return cls(len(content), tag, is_fetched_whole=True)
         with open_file(file.address) as handle:
             size, tag = _measured(file, handle)
             if not is_local(file.address):
@@ -59,6 +64,12 @@ class Version:
     @contextmanager
     def open(self, file: InputFile) -> Iterator[IO[bytes]]:
         """Opens the file, and fails at the end of the block unless it stayed this version."""
+        if self.is_fetched_whole:
+            tag, content = _fetched(file.address, file.stamp)
+            if tag != self.tag:
+                raise changed(file)
+            yield io.BytesIO(content)
+            return
         local = is_local(file.address)
         with (
             io.BufferedReader(_LocalFile(file, self.size)) if local else open_file(file.address)
@@ -82,6 +93,13 @@ class Version:
             return
         if self.checksum is None or self.checksum != _checksum(handle, self.size):
             raise changed(file)
+
+
+@lru_cache(16)
+def _fetched(address: str, _stamp: str) -> tuple[str, bytes]:
+    """A small object's ETag and bytes. Finding its format opens it several times in a row."""
+    tag, content = bucket_of(address).read_tagged(address)
+    return tag, content
 
 
 def changed(file: InputFile) -> DataError:
@@ -132,6 +150,8 @@ class Stream:
     """Whether the text is in another encoding than UTF-8, or ends its lines with CR alone."""
     version: Version | None = None
     """The version that every read must find, however many workers open the file, and when."""
+    beginning: tuple[int, int] = (0, 0)
+    """The length and CRC-32 of its first bytes, as they are stored."""
 
     @property
     def is_splittable(self) -> bool:
@@ -216,6 +236,7 @@ def stream_of(file: InputFile) -> tuple[Stream, bytes]:
     stream = Stream(replace(file, size=version.size), version=version)
     with stream.open() as handle:
         start = handle.read(HEAD_BYTES)
+    stream = replace(stream, beginning=(len(start), zlib.crc32(start)))
     codec = next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
     if start.startswith(ZIP_START) and file.source.has_vendor and b"[Content_Types]" not in start:
         codec = "zip"
@@ -268,7 +289,7 @@ def _check_blanks(block: bytes) -> None:
     if len(block) > limits.BLANK_BYTES:
         sample = block[::1009]
         is_sparse = 10 * len(sample.translate(None, BLANKS)) < len(sample) < 9 * sample.count(b"\n")
-        if is_sparse or block[-limits.BLANK_BYTES :].isspace():
+        if is_sparse or all(block[-size:].isspace() for size in (80, limits.BLANK_BYTES)):
             raise too_blank()
 
 

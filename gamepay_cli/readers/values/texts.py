@@ -110,6 +110,9 @@ def parse_flags(cells: Cells, nulls: Sequence[str]) -> pl.Series:
 
 
 def _without(text: pl.Series, nulls: Sequence[str]) -> pl.Series:
+    lengths = text.str.len_bytes()
+    if not (lengths <= max((len(word.encode()) for word in nulls), default=0)).any():
+        return text
     is_missing = text.is_in(["", *nulls])
     return text.set(is_missing, None) if is_missing.any() else text
 
