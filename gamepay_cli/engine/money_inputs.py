@@ -1,5 +1,6 @@
 """What `forecast` and `ltv` are asked, and what they read: the ledger, attributes and groups."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -34,6 +35,8 @@ _CHANNELS = ("channel", "media_source", "acquisition_channel", "source", "networ
 _MOST_VALUES = 1000
 _LONGEST_OPEN_GAP = 14
 _ROW = ["player_id", "time"]
+_LENGTH = re.compile(r"days|hours|weeks|duration|length")
+_DATE = r"^(\d{1,4}[-/.]\d\d?[-/.]\d|\d{8,}$|\d\d?\W+\pL{3,}\W+\d{2,4}$|\pL{3,}\W+\d\d?\W+\d{4}$)"
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,14 @@ def read_calendar(path: str | None) -> tuple[str, ...]:
     """A file with a row for each sale, or for each of its days."""
     if path is None:
         return ()
-    rows = read_side_file(path, {"first_day": TIME}, {"last_day": TIME, "sale_name": TEXT})
+    optional = {"last_day": TIME, "sale_name": TEXT}
+    rows = read_side_file(path, {"first_day": TIME}, optional, keeps_others=True)
+    for other in rows.drop("first_day", *optional) if rows["last_day"].is_null().all() else ():
+        if _LENGTH.search(other.name) or (other.str.contains(_DATE).sum() > other.count() / 2):
+            raise DataError(
+                f"{path}: no column gives the sales' last days, though {other.name!r} may tell "
+                "them. Give those as a column `end`, or remove it if each row is one day."
+            )
     days: set[str] = set()
     for first, last, name in rows.select("first_day", "last_day", "sale_name").rows():
         length = ((last or first).date() - first.date()).days + 1

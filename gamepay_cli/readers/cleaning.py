@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from gamepay_cli.readers import ad_costs
 from gamepay_cli.readers.batch import FAULTS, Batch, Cells, numbered, quoted, typed
 from gamepay_cli.readers.mapping import TITLED_CURRENCY, Destination
 from gamepay_cli.readers.partitions import Findings
@@ -43,17 +44,39 @@ class Cleaner:
         if not self.has_real_nulls and ends_in_sums(batch.rows):
             self.findings.left_out[_TOTALS] += 1
             batch = batch.taking(numbered(0, len(batch.lines) - 1))
-        mapping = self.mapping(batch)
+        mapping, is_costs = self.mapping(batch), self.target.table == "costs" and len(batch.lines)
+        batch = self._costs_alone(batch, mapping) if is_costs else batch
         rows, currencies, cells = self.parse(batch, mapping)
+        days = self._periods(batch, rows, cells) if is_costs else None
         if self.is_plain:
             self.check(batch.rows, rows, mapping)
         faults = batch.faults
         if any(column.flaws for column in cells.values()):
             faults, is_good = self._faults(batch, rows, cells)
             rows, currencies = rows.filter(is_good), currencies.filter(is_good)
+            days = None if days is None else days.filter(is_good)
         if self.target.table in MONEY_TABLES:
             self.findings.currencies.update(currencies.drop_nulls().unique())
-        return rows, faults
+        return rows if days is None else ad_costs.spread(rows, days), faults
+
+    def _costs_alone(self, batch: Batch, mapping: _Mapping) -> Batch:
+        rows, _, cells = self.parse(batch, mapping)
+        attributes = [name for name in mapping if name not in self.target.schema.fields]
+        is_total = ad_costs.are_totals(batch.rows, rows, attributes)
+        is_free = ad_costs.have_no_cost(cells["amount"]) & ~is_total
+        for why, found in (_TOTALS, is_total), ("with no cost", is_free):
+            if found.any():
+                self.findings.left_out[why] += int(found.sum())
+        return batch.taking(~(is_total | is_free))
+
+    def _periods(
+        self, batch: Batch, rows: pl.DataFrame, cells: dict[str, Cells]
+    ) -> pl.Series | None:
+        """How many days each row of costs covers, if the file says. Their ends join the cells."""
+        if not (name := ad_costs.end_column(batch.rows.columns, cells["time"].values.name)):
+            return None
+        ends = cells["time, last"] = Cells(batch.rows[name], batch.lines)
+        return ad_costs.period_days(rows["time"], self._parse("time", ends), ends)
 
     def parse(
         self, batch: Batch, mapping: _Mapping

@@ -1,7 +1,7 @@
 """Which column holds which field: by --map, by the field's name, or by a common alias."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -31,20 +31,28 @@ _ALIASES = {
     "guild_id": "guild clan_id clan alliance_id",
     "left_at": "left leave_time left_time leave_date disconnect_time disconnected_at",
     "friend_id": "friend friend_user_id friend_player_id",
-    "first_day": "date day time start start_date starts_at from begin",
-    "last_day": "end end_date ends_at to until",
+    "first_day": "date day time start starts start_date start_time starts_at from date_from begin",
+    "last_day": "end ends end_date end_day end_time ends_at last_date to date_to until finish",
     "sale_name": "name sale event title",
 }
 _AMOUNT_ALIASES = {
     "ads": f"{_ALIASES['amount']} ad_revenue publisher_revenue earnings estimated_earnings",
     "costs": "cost costs spend amount_spent total_cost total_spend cost_usd spend_usd cost_micros "
-    "metrics_cost_micros local_spend",
+    "metrics_cost_micros local_spend local_spend_amount",
 }
+_COSTS_LAST_RESORTS = {
+    "time": ("reportingstarts", "datestart"),
+    "amount": ("networkcost",),
+    "currency": ("accountcurrency", "customercurrencycode", "localspendcurrency"),
+}
+"""A better column may stand beside these, as Meta's `Day` and Adjust's `cost` do."""
 TITLED_CURRENCY = re.compile(r"\(([A-Z]{3})\)$")
 """Ends a column's title, as in Meta's `Amount spent (EUR)`."""
 _AD_MEASURE = re.compile(
     r"(?i)impr|click|taps|installs|conv(ersion|\.)|reach|frequency|views|results|purchases|sessions"
-    r"|revenue|cost|spen[dt]|budget|bid|rate|users|ends$|(?<![a-z])(e?cp[a-z]|c[tv]r|roas|roi|ipm|ltv|arpu)(?![a-z])"
+    r"|revenue|cost|spen[dt]|budget|bid|rate|users|sales|downloads|counter|payment|delivery|status"
+    r"|result.indicator|(ends|starts|date_start|date_stop)$"
+    r"|(?<![a-z])(e?cp[a-z]|c[tv]?r|ttr|roas|roi|ipm|ltv|arpu)(?![a-z])"
 )
 """A column of `costs` that networks restate from day to day, and that tells no row from another."""
 _TIME_ALIASES = {
@@ -53,7 +61,7 @@ _TIME_ALIASES = {
     "players": f"{_MOMENT} updated_at valid_from as_of snapshot_date",
     "guilds": f"{_MOMENT} {_JOINED} created_at since",
     "friends": f"{_MOMENT} created_at since",
-    "costs": f"{_ALIASES['time']} reporting_starts date_start segments_date stat_time_day by_day",
+    "costs": f"{_ALIASES['time']} segments_date stat_time_day by_day",
 }
 _ROW_NUMBER = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+|__unnamed__\d+")
 _BARE_IDS = {("players", "player_id", "id"), ("", "player_id", "id")}
@@ -86,8 +94,7 @@ class Destination:
         dated = "time" in self.schema.required
         folders = [n for n in self.from_folders if dated or not _CALENDAR.fullmatch(_key(n))]
         folders = [name for name in folders if _key(name) != "day"]
-        tests = self._is_exact_name, self._is_alias, self._is_retry_key
-        for group, fits in product((in_file, folders), tests):
+        for group, fits in product((in_file, folders), self._tests):
             for name in self._open_fields(found):
                 taken = {column for used in found.values() for column in used}
                 # To ignore what a row's id or event says against it is not to go without them.
@@ -127,7 +134,7 @@ class Destination:
             name
             for name in self.schema.required
             if name not in given
-            and not any(self._is_exact_name(name, c) or self._is_alias(name, c) for c in columns)
+            and not any(fits(name, column) for fits, column in product(self._tests, columns))
         ]
 
     def lacking_by_export(self, columns: Sequence[str]) -> Iterator[list[str]]:
@@ -172,6 +179,11 @@ class Destination:
         closed = {*found, *self.source.set, *(k for k, v in self.source.map.items() if not v)}
         return [name for name in self.schema.fields if name not in {*closed, *self.schema.added}]
 
+    @property
+    def _tests(self) -> tuple[Callable[[str, str], bool], ...]:
+        """Of whether a column gives a field, the surest first."""
+        return self._is_exact_name, self._is_alias, self._is_last_resort
+
     def _is_exact_name(self, name: str, column: str) -> bool:
         return _key(column) == _key(name)
 
@@ -181,7 +193,9 @@ class Destination:
         known = (aliases or _ALIASES.get(name, "")).replace("_", "").split()
         return _key(column) in known or (self.table, name, _key(column)) in _BARE_IDS
 
-    def _is_retry_key(self, name: str, column: str) -> bool:
+    def _is_last_resort(self, name: str, column: str) -> bool:
+        if self.table == "costs":
+            return _key(column) in _COSTS_LAST_RESORTS.get(name, ())
         return name == "transaction_id" and is_retry_key(column)
 
 

@@ -24,11 +24,12 @@ def read_side_file(
     timezone: str = "UTC",
     encoding: str = "utf-8",
     ids: str | None = None,
+    keeps_others: bool = False,
 ) -> pl.DataFrame:
     """Reads the named fields, in any format that `ingest` reads. Any bad row is an error.
 
     Where one field is required, the file may be a bare list of its values, with no header. `ids` is
-    the workspace's `id_spelling`.
+    the workspace's `id_spelling`. With `keeps_others` the other columns come too, as text.
     """
     fields = [*required, *(optional or {})]
     mapped = {name.lower(): column for name, column in (map or {}).items()}
@@ -39,7 +40,7 @@ def read_side_file(
     if not fs.isfile(inner):
         raise DataError(f"{path}: no such file. Check the path.")
     file = InputFile(absolute(path), path, fs.size(inner), "", "", source)
-    target = Destination("", TableSchema(required, optional or {}), source)
+    target = Destination("", TableSchema(required, optional or {}, keeps_others), source)
     whole = replace(plan(file, target)[0], span=None)
     header = whole.header
     is_bare = header and len(header.names) == len(required) == 1 and target.lacking(header.names)
@@ -66,4 +67,4 @@ def _rows(partition: Partition) -> pl.DataFrame:
     for name in partition.target.unmatched(list(reader.findings.columns)):
         wanted = partition.source.map[name]
         raise DataError(f"{partition.place(None)}: no column is named {wanted}. Check --map.")
-    return pl.concat(frames)
+    return pl.concat(frames, how="diagonal")
