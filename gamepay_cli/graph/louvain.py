@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gamepay_cli.compiled.jit import in_parallel, inlined, kernel, prefetch
-from gamepay_cli.graph.csr import Array, Graph, Rows, frozen, offsets_of
+from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows, frozen, offsets_of
 from gamepay_cli.graph.numbering import buckets
 from gamepay_cli.graph.pagerank import strengths
 
@@ -142,15 +142,19 @@ def _sweep(
 
 
 def _merged(rows: Rows, labels: Array, totals: Array) -> Rows:
-    """The graph of the communities, with unordered rows. Their inner edges play no further part."""
+    """The graph of the communities, with unordered rows. Their inner edges play no further part.
+
+    A weight over the limit is spread over several edges, so that one kernel serves every level.
+    """
     count = len(totals)
     starts, members = buckets(labels, np.arange(len(labels), dtype=np.uint32), count)
-    most = np.minimum(np.bincount(labels, np.diff(rows[0]), count), count).astype(np.int64)
+    ends = np.bincount(labels, np.diff(rows[0]), count).astype(np.int64)
+    most = np.minimum(ends, count + totals // MAX_WEIGHT)
     degrees = np.empty(count, np.int64)
 
     def merge(start: int, stop: int) -> _Links:
         size, groups = most[start:stop].sum() + 1, (starts[start : stop + 1], members)
-        edges = np.empty(size, np.uint32), np.empty(size, np.float32)
+        edges = np.empty(size, np.uint32), np.empty(size, np.uint16)
         room = _tallies(totals), _room(rows)
         size = _merge_rows(rows, labels, groups, *room, edges, degrees[start:stop])
         return edges[0][:size], edges[1][:size]
@@ -158,7 +162,7 @@ def _merged(rows: Rows, labels: Array, totals: Array) -> Rows:
     parts = in_parallel(merge, count, min(16, len(rows[1]) // 2**20 + 1))
     neighbors, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
     offsets = frozen(offsets_of(degrees), np.uint64)
-    return offsets, frozen(neighbors, np.uint32), frozen(weights, np.float32)
+    return offsets, frozen(neighbors, np.uint32), frozen(weights, np.uint16)
 
 
 @kernel
@@ -187,6 +191,11 @@ def _merge_rows(
             size = _list_links(rows, members[place], labels, tallies, links, False)[0]
             count = _tally(links, size, tallies, neighbors, count)
         for edge in range(first, count):
-            weights[edge], tallies[neighbors[edge]]["links"] = tallies[neighbors[edge]]["links"], 0
+            label = neighbors[edge]
+            rest, tallies[label]["links"] = int(tallies[label]["links"]), 0
+            while rest > MAX_WEIGHT:
+                neighbors[count], weights[count] = label, MAX_WEIGHT
+                count, rest = count + 1, rest - MAX_WEIGHT
+            weights[edge] = rest
         degrees[community] = count - first
     return count
