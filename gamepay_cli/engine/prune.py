@@ -40,6 +40,9 @@ def run(
         limits[place] = min(day, limits.get(place, day))
     for name in workspace.storage.children(layout.SHARED):
         limits.setdefault(f"{layout.SHARED}/{name}", recent)
+    for task in (f"{layout.TARGETS}/{x}" for x in workspace.storage.children(layout.TARGETS)):
+        if not workspace.dates(f"{task}/{layout.MODELS}"):  # It was observed, and never run.
+            limits.setdefault(f"{task}/{layout.SNAPSHOTS}", recent)
     pooled = {day for pipeline, _ in needed for day in pipeline.pooled_days()}
     folders = [
         layout.dated(place, day)

@@ -1,5 +1,6 @@
 """`gamepay report`: gathers whatever has been computed, and writes it as one page."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from gamepay_cli.engine.model import MODEL
 from gamepay_cli.engine.pipeline import AnyStage, Pipeline
 from gamepay_cli.engine.question import naming, questions_run
 from gamepay_cli.engine.report_game import money_sections
-from gamepay_cli.engine.scores import SCORES
+from gamepay_cli.engine.scores import SCORES, ScoresSummary
 from gamepay_cli.engine.studies import ABLATION, COMPARISON, OBSERVATIONS, ROLLING
 from gamepay_cli.engine.uplift import UpliftPipeline
 from gamepay_cli.errors import DataError, StageError
@@ -191,9 +192,19 @@ def _at_risk(job: Job, pipelines: Mapping[str, Pipeline]) -> Section | None:
         if (leaving := SCORES.usable(churn, day)) and (spending := SCORES.usable(spend, day)):
             found = revenue_at_risk(leaving.stored.frame("scores"), spending.stored.frame("scores"))
             horizons = {"horizon": spend.settings.horizon, "churn_horizon": churn.settings.horizon}
-            summary = {"as_of": str(day), **horizons, **jsonable(found)}
+            interval = _interval_of(found.at_risk, leaving.summary, spending.summary)
+            summary = {"as_of": str(day), **horizons, **jsonable(found), "interval": interval}
             return Section(command, "fresh", summary=summary)
     return Section(command)
+
+
+def _interval_of(product: float, *factors: ScoresSummary) -> list[float] | None:
+    """The 90% interval of a product of some lists' totals, whose errors are taken to be apart."""
+    ends = [x.expected_interval for x in factors if x.expected_interval]
+    if len(ends) < len(factors) or not all(low > 0 for low, _ in ends):
+        return None
+    reach = math.exp(math.hypot(*(math.log(high / low) / 2 for low, high in ends)))
+    return [round(product / reach, 2), round(product * reach, 2)]
 
 
 def _uplift_lists(job: Job) -> Iterator[UpliftList]:

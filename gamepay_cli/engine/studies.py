@@ -174,7 +174,7 @@ class AblationStage(ComparisonStage):
 class ObservationsStage(LabeledStage[ObservationsSummary]):
     """Who had the outcome after a cut-off, among whom, and at which levels players stopped."""
 
-    name, command, summary, revision = "observations", "observe", ObservationsSummary, 3
+    name, command, summary, revision = "observations", "observe", ObservationsSummary, 4
     reads, uses, allows_for_offers = FEATURES, ("horizon",), False
 
     def recipe(self, question: Question, as_of: date) -> Recipe:
@@ -202,6 +202,8 @@ class ObservationsStage(LabeledStage[ObservationsSummary]):
         question.job.once(require_matching_ids)
         with step(f"Observations at {as_of}"):
             features = FEATURES.at(question, as_of)
+            if not question.target.excludes_payers:  # The paper counts all free players.
+                features = reached(question, as_of, features)
             pays = load_outcomes(question, as_of, features["player_id"]) > 0
             if question.target.excludes_payers and question.task.uses_graph:
                 network = GRAPH.load(question, as_of, or_compute=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import le
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from gamepay_cli.results import Json
 
 _CLEAR = ("beats_rules", "loses_to_rules")
 _FAR_OFF = 0.2
+_COMMON = 0.2
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,11 @@ def advice(listed: TargetList) -> Advice:
     certainty, remark = _certainty(listed, latest, pooled)
     grounds = f"{rests}, and the difference is more than luck would explain{remark}"
     finds = "finds the money" if listed.is_amount else f"finds {listed.positives}"
+    has_cards = latest["verdict"] != "too_few" and latest["positives"]
+    if judged["verdict"] == "beats_rules" and has_cards and le(*top_tenths(listed)):
+        reason = "the list ranks better on the whole, but its top tenth did no better"
+        action = f"Use the list or the simple rule “{latest['best_rule'].replace('_', ' ')}”"
+        return Advice(action, reason, certainty, grounds, is_usable=True)
     if judged["verdict"] == "beats_rules":
         reason = f"it {finds} better than a simple rule does"
         return Advice("Use the list", reason, certainty, grounds, is_usable=True)
@@ -137,6 +144,27 @@ def broken_promise(backtest: Json) -> tuple[float, float] | None:
         expected, came = backtest["expected_positives"], backtest["positives"]
         is_luck = abs(expected - came) <= 2 * math.sqrt(expected)
     return None if is_luck or abs(expected - came) <= _FAR_OFF * came else (expected, came)
+
+
+def top_tenths(listed: TargetList) -> tuple[float, float]:
+    """The cards of the list and of the best rule: a share of the money or of the positives.
+
+    Of a common outcome, it is the share of the top tenth who had it.
+    """
+    backtest = listed.parts["evaluation"].summary
+
+    def share(method: Json) -> float:
+        top = method["top"]["10"]
+        found = top["precision"] * (
+            1 if is_common(backtest) else top["players"] / backtest["positives"]
+        )
+        return float(round(method["top_tenth_share"] if listed.is_amount else found, 2))
+
+    return share(backtest["methods"]["model"]), share(backtest["methods"][backtest["best_rule"]])
+
+
+def is_common(backtest: Mapping[str, Any]) -> bool:
+    return bool(backtest["positives"] > _COMMON * backtest["candidates"])
 
 
 def _pooled(listed: TargetList) -> Json | None:

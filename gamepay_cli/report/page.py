@@ -16,7 +16,7 @@ from gamepay_cli.report import (
     mobility_figures,
     observation_figures,
 )
-from gamepay_cli.report.contents import Contents, advice, broken_promise
+from gamepay_cli.report.contents import Contents, advice, broken_promise, is_common, top_tenths
 
 _UNKNOWN = "–"
 _FORMATS = {
@@ -32,7 +32,7 @@ _FORMATS = {
 
 def render(contents: Contents) -> str:
     """One HTML page that needs no network and no script."""
-    unit = contents.currency or "in revenue"
+    suffix = contents.currency or "in revenue"
     templates = Environment(
         loader=PackageLoader("gamepay_cli.report"),
         autoescape=True,
@@ -42,7 +42,7 @@ def render(contents: Contents) -> str:
     )
     templates.filters |= {name: _formatter(style) for name, style in _FORMATS.items()}
     templates.filters |= {
-        "money": lambda value: f"{_styled(value, ',.0f')}\N{NO-BREAK SPACE}{unit}",
+        "money": lambda value: f"{_styled(value, ',.0f')}\N{NO-BREAK SPACE}{suffix}",
         "day": _day,
         "days": lambda count: counted(count, "day"),
         "several": lambda count, many: _UNKNOWN if count is None else several(count, many),
@@ -52,8 +52,12 @@ def render(contents: Contents) -> str:
     }
     templates.globals |= {
         "version": __version__,
+        "has_forecast": bool(contents.money.get("forecast")),
+        "unit": contents.currency or "the payments' currency",
         "advice": advice,
         "broken_promise": broken_promise,
+        "is_common": is_common,
+        "top_tenths": top_tenths,
         "charts": charts,
         "game": game,
         "list_figures": list_figures,

@@ -1,9 +1,13 @@
 import shutil
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+from gamepay_cli.simulator.config import GameConfig
+from gamepay_cli.simulator.game import simulate_tables
+from tests.games import written
 from tests.mobility.games import lobbies, matches_of
 
 AS_OF = ("--as-of", "2025-03-01")
@@ -108,3 +112,40 @@ def test_shared_matches_make_a_tie_between_friends_strong(gamepay):
     (ties,) = [row for row in curves["ties"] if row["threshold"] == 5]
     assert (ties["strong"][1]["players"], ties["strong"][1]["new_payers"]) == (1, 1)
     assert (ties["weak"][1]["players"], ties["weak"][1]["new_payers"]) == (1, 0)
+
+
+def test_later_rows_change_nothing_but_the_outcomes_of_the_horizon(gamepay, tmp_path):
+    tables, cut = simulate_tables(GameConfig(players=1500, days=56, wall=6)), date(2025, 2, 3)
+    day, end = pl.col("time").dt.date(), cut + timedelta(7)
+    kept = {
+        "all": tables,
+        "horizon": {name: rows.filter(day < end) for name, rows in tables.items()},
+        "outcomes": {
+            name: rows.filter(day < (end if name in ("events", "payments") else cut))
+            for name, rows in tables.items()
+        },
+    }
+    found = []
+    for name, rows in kept.items():
+        gamepay("ingest", written(rows, tmp_path / f"{name}-exports"), "-w", name)
+        flags = "--as-of", cut, "--horizon", 7, "--json", "-w", name
+        found.append(
+            [gamepay("observe", "--target", x, *flags).json for x in ("first-purchase", "spend")]
+        )
+    assert found[0] == found[1] == found[2] and found[0][0]["effects"] and found[0][0]["levels"]
+
+
+def test_another_target_counts_its_lists_candidates_and_is_pruned(gamepay, sample_data):
+    gamepay("ingest", sample_data)
+    found = gamepay("observe", "--target", "churn", "--json").json
+    assert {"platform", "country"} <= {row["attribute"] for row in found["attributes"]}
+    place = f"targets/churn/snapshots/{found['as_of']}"
+    assert place not in gamepay("prune", "--keep-days", 60, "--json").json["removed"]
+    assert place in gamepay("prune", "--keep-days", 7, "--json").json["removed"]
+    backtest = gamepay("run", "--target", "churn", "--model", "logistic", "--json").json[
+        "evaluation"
+    ]
+    assert (found["candidates"], found["positives"]) == (
+        backtest["candidates"],
+        backtest["positives"],
+    )

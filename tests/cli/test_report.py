@@ -6,6 +6,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from gamepay_cli.engine.report import gather
+from gamepay_cli.job import open_job
+from gamepay_cli.report.page import render
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_tables
 
@@ -42,11 +45,31 @@ def test_the_verdict_comes_first_and_missing_parts_name_their_commands(gamepay, 
     assert all(word in rest for word in ("Platform", "ios", "Age"))
     assert f"{backtest['top']['10']['lift']:.1f}× as many" in verdict
     assert backtest["verdict_text"] in rest
+    assert f"LCFM, has AUC {backtest['lcfm']['auc']:.3f}" in rest
+    assert (
+        f"{backtest['lcfm']['graph_gain']['auc_gain']:+z.3f}" in rest.partition("The graph of")[2]
+    )
     assert page.tags.count("svg") == 7
     for command in ("evaluate --compare", "evaluate --ablate", "observe", "mobility"):
         assert f"<code>gamepay {command}</code>" in page.source
     assert "Stale" not in page.text
     assert report(gamepay, "-o", "new/copy.html").source == page.source
+
+
+def test_a_page_has_one_expected_revenue_and_totals_have_intervals(gamepay, sample_workspace):
+    gamepay("run", "--target", "spend", "--target", "churn", "--model", "logistic")
+    result = gamepay("report", "--json").json
+    text, at_risk = Page(result["output"]).text, result["revenue_at_risk"]
+    assert "The coming revenue is in the forecast" in text and "USD is expected" not in text
+    assert text.count("are expected from the") == text.count("(nine times in ten,") == 3
+    assert at_risk["interval"][0] < at_risk["at_risk"] < at_risk["interval"][1]
+
+
+def test_a_latest_period_with_no_positive_shows_no_cards(sample_workspace):
+    with open_job(sample_workspace) as job:
+        contents = gather(job)
+    contents.lists[0].parts["evaluation"].summary["positives"] = 0
+    assert "In the test, from" not in render(contents)
 
 
 def test_stale_and_damaged_parts_are_marked(gamepay, sample_workspace):

@@ -5,9 +5,12 @@ import pytest
 from gamepay_cli.report.contents import Section, advice, broken_promise
 
 
-def said(latest, pooled=None, periods=3, **facts):
+def said(latest, pooled=None, periods=3, rule_precision=0.1, **facts):
     def judged(verdict):
-        return {"verdict": verdict, "best_rule": "most_active", "positives": 30, "candidates": 900}
+        shares = {"model": 0.2, "most_active": rule_precision}
+        methods = {k: {"top": {"10": {"precision": x, "players": 90}}} for k, x in shares.items()}
+        counts = {"positives": 30, "candidates": 900}
+        return {"verdict": verdict, "best_rule": "most_active", "methods": methods, **counts}
 
     rolling = {"backtests": [{}] * periods, "pooled": judged(pooled)} if pooled else {}
     parts = {
@@ -30,6 +33,11 @@ def test_the_advice_follows_the_verdicts():
     assert said("too_few", "beats_rules") == "Fairly sure: Use the list"
     assert said("too_few", "too_few") == "Not sure: Do not rely on the list yet"
     assert said("unclear", "loses_to_rules") == said("loses_to_rules") == f"Fairly sure: {rule}"
+
+
+def test_a_list_whose_top_is_level_with_the_rules_is_not_preferred():
+    either = "Fairly sure: Use the list or the simple rule “most active”"
+    assert said("beats_rules", rule_precision=0.1995) == either
 
 
 @pytest.mark.parametrize(
