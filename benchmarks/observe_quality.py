@@ -12,6 +12,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from benchmarks import measure
+from gamepay_cli.observations.study import FLAGS
 
 # The side of 1 on which the simulator puts each relative risk.
 EXPECTED = {
@@ -28,15 +29,25 @@ Effects = dict[str, dict[str, Any]]
 
 
 def observed(players: int, seed: int, without: list[str]) -> Effects:
-    """The effects that the commands report for six weeks of one game."""
+    """The effects that `observe` reports for six weeks of one game, and the groups by ties."""
     with tempfile.TemporaryDirectory() as folder:
         exports, common = Path(folder, "exports"), ["-q", "-w", Path(folder, "workspace")]
         game = ["--players", players, "--days", 42, "--seed", seed, *without]
         measure.gamepay("simulate", exports, *game, "--format", "parquet", "-q")
         measure.gamepay("ingest", exports, *common)
-        for command in ("build-graph", "features", "observe"):
-            done = measure.gamepay(command, "--as-of", "2025-02-03", "--json", *common)
-    return {effect["effect"]: effect for effect in json.loads(done.output)["effects"]}
+        done = measure.gamepay("observe", "--as-of", "2025-02-03", "--json", *common)
+    found = json.loads(done.output)
+    groups = {x["attribute"]: x["alike"] for x in found["attributes"] if x["attribute"] in FLAGS}
+    return {effect["effect"]: effect for effect in found["effects"]} | groups
+
+
+def claims(game: Effects) -> list[str]:
+    """The social effects that are found, and the groups by ties that stand out."""
+    return [
+        name
+        for name, x in game.items()
+        if x.get("stands_out") or x.get("finding") in ("higher", "lower")
+    ]
 
 
 def mean_risk(games: list[Effects], name: str, kind: str) -> float:
@@ -65,6 +76,7 @@ def main() -> None:
     )
     columns = [f"{side}: {what}" for side in ("on", "off") for what in ("raw", "pooled", "found")]
     measure.table(["effect", *columns], [[n, *cells(on, n), *cells(off, n)] for n in EXPECTED])
+    print(f"Claimed in the games that have none: {[claims(game) for game in off]}\n")
     for name, side in EXPECTED.items():
         found = sum(game[name]["finding"] == side for game in on)
         measure.check(2 * found > size.games, f"{name} is {side} in most games that have it")

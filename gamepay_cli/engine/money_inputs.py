@@ -58,7 +58,19 @@ def read_calendar(path: str | None) -> tuple[str, ...]:
     if path is None:
         return ()
     optional = {"last_day": TIME, "sale_name": TEXT}
-    rows = read_side_file(path, {"first_day": TIME}, optional, keeps_others=True)
+    try:
+        rows = read_side_file(path, {"first_day": TIME}, optional, keeps_others=True)
+    except DataError as problem:
+        cause, has_flag, _ = str(problem).partition(" with --map")
+        if not has_flag:
+            raise
+        advice = "Title the columns `date` and `name`, or `start`, `end` and `name`."
+        cause = (
+            cause.rpartition(". ")[0]
+            .replace("first_day", "the start")
+            .replace("last_day", "the end")
+        )
+        raise DataError(f"{cause}. {advice}") from None
     for other in rows.drop("first_day", *optional) if rows["last_day"].is_null().all() else ():
         if _LENGTH.search(other.name) or (other.str.contains(_DATE).sum() > other.count() / 2):
             raise DataError(

@@ -175,7 +175,7 @@ class ObservationsStage(LabeledStage[ObservationsSummary]):
     """Who had the outcome after a cut-off, among whom, and at which levels players stopped."""
 
     name, command, summary, revision = "observations", "observe", ObservationsSummary, 4
-    reads, uses, allows_for_offers = FEATURES, ("horizon",), False
+    reads, uses, allows_for_offers = FEATURES, ("horizon", "seen"), False
 
     def recipe(self, question: Question, as_of: date) -> Recipe:
         """Its effects may pool earlier cut-offs, which read any earlier row."""

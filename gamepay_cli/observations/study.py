@@ -1,7 +1,8 @@
 """Section 3 of Fang et al.: each attribute's relative risk (Figure 2), and the social figures."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
+from functools import reduce
 from statistics import NormalDist
 
 import numpy as np
@@ -27,7 +28,13 @@ from gamepay_cli.observations.curves import (
     spend_starts,
 )
 from gamepay_cli.observations.effects import SocialEffect, period_of, social_effects
-from gamepay_cli.observations.risk import Mask, RelativeRisk, relative_risk, stratified_risk
+from gamepay_cli.observations.risk import (
+    Mask,
+    RelativeRisk,
+    adjusted_risk,
+    relative_risk,
+    stratified_risk,
+)
 from gamepay_cli.results import FLATTENED
 
 ATTRIBUTES = ("gender", "level", "login", "relation", "guild", "centrality", "structural_hole")
@@ -40,6 +47,8 @@ FLAGS = {
 _VALUES_SHOWN = 8
 _ALIKE = {"login_days": 4, "recency": 3, "tenure": 3, "events": 3, "is_payer": 2}
 """What like players have in common, each in so many bands."""
+_BRINGING_TIES = ("matches_played", "level")
+"""Ties come with play so closely that they are held against these too, and by curves, not bands."""
 _EVENT = "count_"
 
 _Group = tuple[str, str, Mask, Mask]
@@ -80,11 +89,15 @@ def attribute_risks(
     bands = {x: _bands(features[x], count) for x, count in _ALIKE.items() if x in features.columns}
     widening, found = NormalDist().inv_cdf(1 - 0.025 / max(len(groups), 1)) / Z95, []
     for attribute, label, has, known in groups:
-        strata = np.zeros(len(pays), np.intp)
-        for name in (x for x in bands if attribute != "login" or x not in ("login_days", "events")):
-            strata = strata * _ALIKE[name] + bands[name]
-        strata = np.unique(strata, return_inverse=True)[1]
-        ratio, low, high = stratified_risk(pays, has, known & ~has, strata)
+        if attribute in FLAGS:
+            held = features.select(x for x in (*_ALIKE, *_BRINGING_TIES) if x in features.columns)
+            ratio, low, high = astuple(adjusted_risk(pays, has, known & ~has, held))[:3]
+        else:
+            same = (x for x in bands if attribute != "login" or x not in ("login_days", "events"))
+            strata = reduce(
+                lambda key, x: key * _ALIKE[x] + bands[x], same, np.zeros(len(pays), int)
+            )
+            ratio, low, high = stratified_risk(pays, has, known & ~has, strata)
         stands_out = bool(abs(np.log(ratio)) > widening * np.log(high / ratio))
         raw = relative_risk(pays, has, known & ~has)
         found.append(AttributeRisk(attribute, label, raw, AlikeRisk(ratio, low, high, stands_out)))

@@ -2,9 +2,11 @@ import shutil
 from datetime import date, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
+from gamepay_cli.observations.study import attribute_risks
 from gamepay_cli.simulator.config import GameConfig
 from gamepay_cli.simulator.game import simulate_tables
 from tests.games import written
@@ -149,3 +151,16 @@ def test_another_target_counts_its_lists_candidates_and_is_pruned(gamepay, sampl
         backtest["candidates"],
         backtest["positives"],
     )
+
+
+def test_ties_that_only_come_with_play_do_not_stand_out():
+    rng, size = np.random.default_rng(0), 30_000
+    days = rng.integers(1, 15, size)
+    matches = rng.poisson(days * rng.lognormal(0, 1, size))
+    in_guild, is_central = rng.random(size) < matches / (matches + 10), rng.random(size) < 0.2
+    pays = rng.random(size) < 0.02 * np.sqrt(1 + matches) * (1 + is_central)
+    columns = {"login_days": days, "matches_played": matches, "level": 1}
+    features = pl.DataFrame(columns | {"in_guild": in_guild, "is_central": is_central})
+    found = {x.attribute: x for x in attribute_risks(features, pays)}
+    assert found["guild"].risk.low > 1.3 and not found["guild"].alike.stands_out
+    assert found["centrality"].alike.stands_out

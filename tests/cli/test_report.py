@@ -66,7 +66,7 @@ def test_a_page_has_one_expected_revenue_and_totals_have_intervals(gamepay, samp
 
 
 def test_a_latest_period_with_no_positive_shows_no_cards(sample_workspace):
-    with open_job(sample_workspace) as job:
+    with open_job(str(sample_workspace)) as job:
         contents = gather(job)
     contents.lists[0].parts["evaluation"].summary["positives"] = 0
     assert "In the test, from" not in render(contents)

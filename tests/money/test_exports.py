@@ -87,3 +87,9 @@ def test_a_sales_end_is_read_or_asked_for(tmp_path, title, cell, days):
     else:
         with pytest.raises(DataError, match=f"'{title}' may tell"):
             read_calendar(str(path))
+
+
+def test_a_calendar_with_no_known_start_is_told_the_titles(tmp_path):
+    (path := tmp_path / "sales.csv").write_text("Campaign Date,Sale\n2025-03-14,spring\n")
+    with pytest.raises(DataError, match=r"gives the start\..*Campaign Date.*Title the columns"):
+        read_calendar(str(path))

@@ -29,7 +29,7 @@ def test_no_wall_is_claimed_where_there_is_none():
 @pytest.mark.parametrize("target", ["churn", "spend", "first-purchase"])
 def test_observe_names_the_wall_and_every_attribute(gamepay, built_once, target):
     def build(folder):
-        flags = "--players", 4000, "--days", 56, "--channels", "--sales", 2, "--wall", 12
+        flags = "--players", 10_000, "--days", 56, "--channels", "--sales", 2, "--wall", 12
         gamepay("simulate", folder / "exports", *flags, "--format", "parquet")
         assert gamepay("ingest", folder / "exports", "-q", "-w", folder / "workspace").err == ""
 
