@@ -134,6 +134,7 @@ class _Command(click.Command):
                 others["sources"] = config.sources(defaults, given)
             if issubclass(self.kind, Run):
                 others["outputs"] = config.outputs(values, _variables)
+                others["standing"] = converted(Run, defaults | _variables(self.words))
             built(self.kind, values, **others).show(terminal)
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
@@ -205,7 +206,7 @@ def main() -> None:
     """
     # By default the collector searches the libraries' objects over and over while they load, and
     # again when the process ends.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     share_one_heap()
 

@@ -1,8 +1,9 @@
 """`run`: the whole chain, for one target or several."""
 
 import math
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gamepay_cli.commands.command import WRITING, Command, job_flags, targets_option
 from gamepay_cli.commands.evaluate import render_backtest
@@ -24,8 +25,9 @@ from gamepay_cli.errors import DataError
 from gamepay_cli.flags import Given, option
 from gamepay_cli.named_flags import naming, refuse_unused
 from gamepay_cli.plurals import counted, several
+from gamepay_cli.progress import log
 from gamepay_cli.results import Json, jsonable
-from gamepay_cli.settings import as_flags, flags_of
+from gamepay_cli.settings import DEFAULT_WORKSPACE, FIRST_PURCHASE, as_flags, flags_of
 
 _MEASURES = {"qini": "Qini", "gini": "Gini", "auc": "AUC"}
 _VERDICTS = {
@@ -76,13 +78,16 @@ class Run(Loading):
     retrain_days: int = option(1, "Keep a model until it is this old.", "DAYS", bounds=(1, 365))
     outputs: Sequence[Output] = ()
     """No flag: the command line gives gamepay.toml's."""
+    standing: Given = field(default_factory=dict)
+    """No flag: the flags that this file and the variables give every run."""
 
     def run(self) -> object:
         from gamepay_cli.engine import run
 
         if "as_of" in self.job and self.retrain_days != 1:
             refuse_unused(["retrain_days"], "beside --as-of")
-        for output in self.outputs:
+        typed = self._ad_hoc_flags()
+        for output in () if typed else self.outputs:
             output.check()
         with self.open() as job:
             if not (self.sources or job.workspace.tables.all_parts):
@@ -91,7 +96,29 @@ class Run(Loading):
                     "`gamepay run exports/`, or another workspace with -w."
                 )
             result = run.run(job, self.sources, self.retrain_days, self.target)
-        return {**jsonable(result), "outputs": [output.write() for output in self.outputs]}
+            end = job.workspace.tables.span().end
+        why = f"{' and '.join(typed)} asks for other than gamepay.toml does" if typed else ""
+        advice = "If every night is to run so, put that under [run]."
+        if not why and self.job.get("as_of", end) < end:
+            why = f"--as-of lies before the end of the logs, {end}"
+            advice = "To write a past day, give --as-of and --output to the output's own command."
+        if why and self.outputs:
+            log.warning("No [[outputs]] were written, since %s. %s", why, advice)
+        return {**jsonable(result), "outputs": [] if why else [x.write() for x in self.outputs]}
+
+    def _ad_hoc_flags(self) -> list[str]:
+        """The flags with which it answers another question than the outputs' readers expect."""
+
+        def asked(flags: Given) -> Given:
+            return {
+                "--target": set(flags.get("target") or [FIRST_PURCHASE]),
+                "--newcomers": flags.get("newcomers"),
+                "--outcome": flags.get("outcome"),
+                "--workspace": os.path.realpath(flags.get("workspace", DEFAULT_WORKSPACE)),
+            }
+
+        usual = asked(self.standing)
+        return [x for x, value in asked({**vars(self), **self.job}).items() if value != usual[x]]
 
     def render(self, result: Json) -> None:
         if result["ingest"]:

@@ -1,6 +1,7 @@
 """Whole nights from gamepay.toml: from a warehouse, and back into it."""
 
 import os
+import shutil
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -128,6 +129,20 @@ def test_outputs_lie_beside_the_file_and_obey_standing_conditions(gamepay, score
     outputs = gamepay("run", "--json", env=env).json["outputs"]
     assert (outputs[0]["target"], pl.read_csv("night/a.csv").height) == ("purchase", 3)
     assert sorted(pl.read_parquet("night/offers.parquet")["rank"]) == list(range(41, 51))
+
+
+@pytest.mark.parametrize(
+    "flags", [("--target", "event:shop"), ("--as-of", JUDGED), ("-w", "trial")]
+)
+def test_an_ad_hoc_run_leaves_the_nights_outputs_alone(gamepay, scored, flags):
+    shutil.copytree(scored, "trial")
+    Path("gamepay.toml").write_text('[run]\ntarget = "purchase"\n[[outputs]]\noutput = "a.csv"\n')
+    same_night = "--target", "purchase", "--as-of", TODAY, "-w", scored
+    assert gamepay("run", *same_night, "--json").json["outputs"]
+    Path("a.csv").write_text("tonight's")
+    outcome = gamepay("run", *flags, "-q", "--json")
+    assert (outcome.json["outputs"], Path("a.csv").read_text()) == ([], "tonight's")
+    assert "No [[outputs]] were written" in outcome.message
 
 
 @pytest.mark.parametrize(
