@@ -166,7 +166,11 @@ def test_its_campaigns_go_on(gamepay, either_format):
 
 @with_tasks
 def test_pruning_leaves_every_tasks_scores(gamepay, either_format):
-    gamepay("prune", "--keep-days", 1)
+    # The archive holds one night, all of which is needed. This gives it an older one.
+    old = Path(WORKSPACE, "snapshots/2024-12-01")
+    shutil.copytree(Path(WORKSPACE, "snapshots", TODAY), old)
+    assert gamepay("prune", "--keep-days", 1, "--json").json["removed"] == ["snapshots/2024-12-01"]
+    assert not old.exists()
     for name, flags in TASKS.items():
         assert gamepay("scores", *flags, "--format", "csv").out == Path(name).read_text()
 

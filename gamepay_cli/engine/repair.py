@@ -9,13 +9,13 @@ import polars as pl
 
 from gamepay_cli.errors import StageError
 from gamepay_cli.loading.draft import rows_in
-from gamepay_cli.periods import shift
 from gamepay_cli.progress import track
 from gamepay_cli.results import Json
-from gamepay_cli.schemas import SNAPSHOT_TABLES, TABLES
+from gamepay_cli.schemas import TABLES
 from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.loaded_files import LoadedFile, key_of
+from gamepay_cli.workspace.migrations import with_known_dates
 from gamepay_cli.workspace.storage import NewerFormatError, Storage, StoredFile
 from gamepay_cli.workspace.tables import Part, Tables, part_of, write_part
 from gamepay_cli.workspace.transaction import Transaction
@@ -52,7 +52,7 @@ def run(address: str, wait: bool = False) -> Repair:
         names = sorted(there.difference(part.file.name for part in kept))
         with workspace.transaction() as changes:
             found = _adopted(storage, changes, names, kept)
-            found = _dated(tables.with_parts([*kept, *found]), found)
+            found = with_known_dates(tables.with_parts([*kept, *found]), found)
             if found or lost:
                 tables.commits = max([tables.commits, *map(layout.commit_of_part, there)])
                 tables.replace(changes, [*kept, *found], _sources(sources, lost, found))
@@ -93,14 +93,6 @@ def _adopted(
     # What `forget` left of such a part may be there too, under another name.
     there = {(part.table, part.day, part.digest) for part in (*listed, *whole)}
     return whole + [part for part in erased if (part.table, part.day, part.digest) not in there]
-
-
-def _dated(tables: Tables, found: Sequence[Part]) -> list[Part]:
-    """Dates the found snapshots that have no date, as older than any that has one."""
-    days = [part.known for part in tables.all_parts if part.known]
-    end = tables.span().end if tables.logged_days() else None
-    known = shift(min(days), -1) if days else end
-    return [replace(x, known=x.known or known) if x.table in SNAPSHOT_TABLES else x for x in found]
 
 
 def _sources(

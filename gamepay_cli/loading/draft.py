@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from gamepay_cli.periods import shift
 from gamepay_cli.schemas import SNAPSHOT_TABLES, TABLES
-from gamepay_cli.workspace import layout
 from gamepay_cli.workspace.digest import added
 from gamepay_cli.workspace.forgotten import Forgotten
 from gamepay_cli.workspace.loaded_files import DAY, SECOND, UNDATED, Period
@@ -58,6 +57,12 @@ class DailyRows:
             rows, days = rows.rechunk()[order], days[order]
         cuts = [0, *(np.flatnonzero(days[1:] != days[:-1]) + 1).tolist(), len(days)]
         return cls(rows, {_date(int(days[a])): range(a, b) for a, b in pairwise(cuts) if a < b})
+
+    @property
+    def size(self) -> int:
+        """About its bytes in memory, where each text also has a view of 16."""
+        texts = self.rows.dtypes.count(pl.String())
+        return int(self.rows.estimated_size()) + 16 * texts * self.rows.height
 
     def without(self, forgotten: Forgotten) -> "DailyRows":
         """Drops forgotten players. A day that loses all of its rows is still one of the days."""
@@ -168,7 +173,7 @@ def part_numbers(parts: Sequence[Part]) -> NDArray[np.int64]:
 
 
 def _is_staged(part: Part) -> bool:
-    return layout.stem(part.file.name).startswith(STAGED)
+    return f"/{STAGED}" in part.file.name
 
 
 def _reusing(gone: Sequence[Part], staged: Sequence[Part]) -> tuple[list[Part], list[Part]]:

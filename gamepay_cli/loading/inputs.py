@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from shutil import copyfileobj
 
@@ -44,7 +45,7 @@ class Input:
     fetch: Fetch | None = None
     """What was asked of the database, for a query with a cursor."""
 
-    @property
+    @cached_property
     def is_unchanged(self) -> bool:
         before, file = self.before, self.file
         return bool(

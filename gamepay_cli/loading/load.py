@@ -282,7 +282,7 @@ class Load:
         held = [file for file in files if file.currencies and self._logs.parts(file.labels)]
         require_one_currency({code: file.name for file in held for code in file.currencies})
         for one in incoming:
-            known = one.counts.already_stored + one.counts.repeats
+            known = one.counts.already_stored + one.counts.repeats + one.counts.merged
             one.counts.added += max(one.read.rows.total() - known, 0)
             for name in set(one.before.rejects if one.before else ()) - set(one.now.rejects[:-1]):
                 self._changes.remove(name)

@@ -40,6 +40,8 @@ class RowCounts:
     set_aside: int = 0
     repeats: int = 0
     """Rows that repeat a transaction of the same export, or restate another file's."""
+    merged: int = 0
+    """Rows of a snapshot that share their key with another of the same load."""
 
 
 @dataclass(eq=False)
@@ -89,8 +91,9 @@ class NewFile:
     def snapshot_parts(self, table: str) -> list[Part]:
         return [part for part in self.snapshots if part.table == table]
 
-    def count_snapshot(self, rows: int, differing: int, replacing: int) -> None:
-        self.counts.already_stored += max(rows - differing, 0)
+    def count_snapshot(self, rows: int, keys: int, differing: int, replacing: int) -> None:
+        self.counts.merged += rows - keys
+        self.counts.already_stored += max(keys - differing, 0)
         self.counts.replaced += replacing
 
     def take_label(self, label: str) -> None:

@@ -68,8 +68,8 @@ class Snapshots:
                 pl.col(name).fill_null("") if name in rows else pl.lit("").alias(name)
                 for name in _attributes(batch[0])
             )
-            added, replaced = self.update("players", latest("players", rows))
-            batch[-1].count_snapshot(rows_in(parts), added, replaced)
+            added, replaced = self.update("players", rows := latest("players", rows))
+            batch[-1].count_snapshot(rows_in(parts), rows.height, added, replaced)
 
     def read(self, table: str, parts: Sequence[Part]) -> pl.DataFrame:
         """The rows of some parts in their order, with each one's label and part."""
@@ -254,8 +254,8 @@ class Ties:
         # Of a player who left and joined again, the standing row counts.
         rows = new.sort("left_at", nulls_last=True, maintain_order=True).with_columns(ENDS=False)
         rows = pl.concat([self._endings(gone, new, next(iter(version)).label), rows])
-        added, changed = self._snapshots.update(self._table, latest(self._table, rows))
-        next(iter(version)).count_snapshot(new.height, added, changed)
+        added, changed = self._snapshots.update(self._table, rows := latest(self._table, rows))
+        next(iter(version)).count_snapshot(new.height, int((~rows[ENDS]).sum()), added, changed)
         for file in replaced:
             self._history.record(file, replace(file, ties=""), is_latest=False)
         for one, keys in lists.items():

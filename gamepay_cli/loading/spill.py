@@ -28,6 +28,7 @@ from gamepay_cli.workspace.layout import REJECTS
 from gamepay_cli.workspace.mentions import ID_COLUMNS
 from gamepay_cli.workspace.storage import Storage
 from gamepay_cli.workspace.tables import Part, Run, write_runs
+from gamepay_cli.workspace.transaction import Staging
 
 MIN_PART_ROWS = 25_000
 HELD_BYTES = 160 << 20
@@ -46,8 +47,12 @@ class Piece:
     span: range
     part: Part | None = None
     """The finished part, for a piece that was big enough to need no spill file."""
+    frame: pl.DataFrame | None = None
+    """The rows themselves, while a load on one machine has room for them."""
 
     def read(self, staging: Storage) -> pl.DataFrame:
+        if self.frame is not None:
+            return self.frame
         return pl.read_ipc_stream(staging.read_span(self.name, self.span))
 
 
@@ -132,12 +137,15 @@ def _pieces(
     written: Mapping[tuple[date | None, str], Part],
 ) -> list[Piece]:
     buffer, file, pieces = io.BytesIO(), f"spill/{name}", []
+    stays = not written and isinstance(staging, Staging) and staging.reserve(batch.size)
     for day, run in batch.days.items():
         start, part = buffer.tell(), written.get((day, STAGED + name))
-        if staging and not part:
+        frame = batch.rows.slice(run.start, len(run)) if staging and not part else None
+        if staging and frame is not None and not stays:
             packing: Any = "uncompressed" if staging.is_local else "lz4"
-            batch.rows.slice(run.start, len(run)).write_ipc_stream(buffer, compression=packing)
-        pieces.append(Piece(table, day, len(run), file, range(start, buffer.tell()), part))
+            frame.write_ipc_stream(buffer, compression=packing)
+        span = range(start, buffer.tell())
+        pieces.append(Piece(table, day, len(run), file, span, part, frame if stays else None))
     if staging and buffer.tell():
         staging.write_bytes(file, buffer.getbuffer())
     return pieces

@@ -143,15 +143,19 @@ class Destination:
             yield [name for name, spelled in required.items() if {*spelled}.isdisjoint(columns)]
 
     def require(self, columns: Sequence[str], mapping: dict[str, tuple[str, ...]]) -> None:
-        for name in self.schema.required:
-            if name not in mapping and name not in self.source.set:
-                wanted = self.source.map.get(name)
-                other = "If it has join and leave times instead, add --format presence."
-                raise UnreadableError(
-                    f"no column {f'is named {wanted}' if wanted else f'gives {name}'}. "
-                    f"The columns are: {listed(columns)}. Name it with --map {name}=COLUMN. "
-                    + (other if name == "match_id" else "If there is no header, add --columns.")
-                )
+        if not (
+            names := [x for x in self.schema.required if x not in {*mapping, *self.source.set}]
+        ):
+            return
+        asked = self.source.map
+        needs = " or ".join(f"is named {asked[x]}" if asked.get(x) else f"gives {x}" for x in names)
+        flags = " ".join(f"--map {name}=COLUMN" for name in names)
+        other = "If it has join and leave times instead, add --format presence."
+        raise UnreadableError(
+            f"no column {needs}. The columns are: {listed(columns)}. "
+            f"Name {'them' if names[1:] else 'it'} with {flags}. "
+            + (other if names[0] == "match_id" else "If there is no header, add --columns.")
+        )
 
     def accepts(self, name: str) -> bool:
         """Whether a name in --map or --set concerns this table, and not another in its folder."""

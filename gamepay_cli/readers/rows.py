@@ -63,7 +63,8 @@ def plan(file: InputFile, target: Destination | None = None) -> list[Partition]:
         reader: FileFormat = reader_of(kind)
         whole = Partition(stream, kind, reader, target)
         whole, columns = reader.inspect(whole) if reader.inspect else (whole, ())
-        if file.table in ("events", "payments") and not source.format:
+        has_other_columns = not target.schema.fields.keys() >= {*columns}
+        if file.table in ("events", "payments") and has_other_columns and not source.format:
             _refuse_unnamed_export(kind, columns)
         if source.format == "presence" or is_presence_log(target, columns):
             return [replace(whole, target=replace(target, schema=STAYS))]

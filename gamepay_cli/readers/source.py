@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from gamepay_cli.errors import UsageError
@@ -30,15 +30,15 @@ class Source(Flags):
 
     path: str
     table: str | None = option(
-        None, f"One of {', '.join(_TABLES)}.", "NAME", choices=_TABLES, any_case=True
+        None, f"The files' table: {', '.join(_TABLES)}.", "NAME", choices=_TABLES, any_case=True
     )
     map: Mapping[str, str] = option(
-        {}, "Where a field is; a.b in JSON, a[].b in a list.", "FIELD=COLUMN", any_case=True
+        {}, "A field's column; a.b in JSON, a[].b in a list.", "FIELD=COLUMN", any_case=True
     )
     set: Mapping[str, str] = _of_rows({}, "One value for a field in every row.", "FIELD=VALUE")
     format: str | None = option(
         None,
-        f"{_OF_GAMES}. CSV, JSON, Parquet and xlsx are recognised.",
+        f"A vendor's or a server's export: {_OF_GAMES}.",
         "NAME",
         choices=tuple(FORMATS),
         any_case=True,
@@ -51,7 +51,7 @@ class Source(Flags):
     decimal: str | None = _of_text(
         None, "The decimal mark.", "point|comma", choices=("point", "comma", ".", ",")
     )
-    timezone: str = _of_text("UTC", "Of times that have no offset.", "ZONE")
+    timezone: str = _of_text("UTC", "The zone of times with no offset.", "ZONE")
     date_order: str | None = _of_text(None, "How to read 03/04/2024.", choices=("dmy", "mdy"))
     time_format: str | None = _of_text(
         None, "unix, unix-ms, excel, ticks and the like, or a pattern.", "FORMAT"
@@ -62,7 +62,7 @@ class Source(Flags):
         choices=("earlier", "later"),
     )
     amount_scale: float | str = _of_text(
-        1.0, "Multiplies amounts: a number, cents, minor or micros.", "FACTOR"
+        1.0, "A factor for amounts, or cents, micros, minor or hundredths.", "FACTOR"
     )
     """A factor, or one of `NAMED_SCALES`."""
     rate: Mapping[str, float] = _of_text({}, "What one unit of a currency is worth.", "CODE=NUMBER")
@@ -107,7 +107,9 @@ class Source(Flags):
         None, "The ADBC driver of any database but Postgres, SQLite and DuckDB.", "NAME"
     )
     cursor: str | None = _of_rows(None, "Later loads fetch only the days that changed.", "COLUMN")
-    lag: float = _of_rows(0.0, "Ask from so long before that value.", "DAYS", bounds=(0, 36_500))
+    lag: float = _of_rows(
+        0.0, "With --cursor, fetch so many last days again.", "DAYS", bounds=(0, 36_500)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -139,9 +141,15 @@ class Source(Flags):
         """A hash that changes with any option that changes what is read from a file."""
         from gamepay_cli.workspace.loaded_files import short_hash
 
-        plain = vars(Source(self.path, max_bad_rows=self.max_bad_rows))
+        plain = vars(_plain(self.path, self.max_bad_rows))
         chosen = {name: value for name, value in vars(self).items() if value != plain[name]}
         return short_hash(json.dumps(chosen, sort_keys=True))
+
+
+@lru_cache(1)
+def _plain(path: str, max_bad_rows: int) -> Source:
+    """A source with no other flags. Each of a folder's files is compared with it."""
+    return Source(path, max_bad_rows=max_bad_rows)
 
 
 def _require_zone(name: str) -> None:

@@ -46,12 +46,12 @@ def normalized(address: str) -> str:
 def open_file(address: str) -> IO[bytes]:
     if is_local(address):
         return Path(address).expanduser().open("rb")
-    handle: IO[bytes] = bucket_of(address).open(address, "rb")
+    handle: IO[bytes] = filesystem_for(address).open(address, "rb")
     return handle
 
 
-def bucket_of(address: str) -> Any:
-    """The file system of an object whose key comes from a listing, and may hold anything."""
+def filesystem_for(address: str) -> Any:
+    """The file system of a path or an object that comes from a listing, and may hold anything."""
     return filesystem_of("/".join(address.split("/")[:3]))[0]
 
 

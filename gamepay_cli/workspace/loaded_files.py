@@ -65,7 +65,7 @@ class LoadedFile:
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> "LoadedFile":
-        return cls(**{name: _frozen(value) for name, value in entry.items()})
+        return cls(**{k: _frozen(x) if type(x) is list else x for k, x in entry.items()})
 
 
 def key_of(address: str) -> str:
@@ -90,5 +90,5 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+def _frozen(items: list[Any]) -> Any:
+    return tuple([_frozen(x) if type(x) is list else x for x in items]) if items else ()

@@ -182,6 +182,15 @@ def _loaded_file(address: str, entry: Entry, slices: Mapping[str, Sequence[Part]
     )
 
 
+def was_misread(
+    address: str, format: str | None, time_format: str | None, has_folder_fields: bool
+) -> bool:
+    """Whether the release of format 1 read such a file to other rows, so that it is read again."""
+    is_in_linuxgsm = format == "source-log" and "/serverfiles/" in address
+    has_odd_times = "%Z" in (time_format or "") or time_format == "excel"
+    return has_folder_fields or is_in_linuxgsm or has_odd_times
+
+
 def current_catalog(catalog: Entry) -> Entry:
     """A catalog with today's keys. Only commands that write need the new ones' true values."""
     if "commits" in catalog:

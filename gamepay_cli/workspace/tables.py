@@ -191,6 +191,7 @@ class Tables:
         for part in self.all_parts:
             self._by_table[part.table].append(part)
         self._fingerprints: dict[tuple[str, date | None, date | None], str] = {}
+        self._rows_per_day: dict[tuple[str, ...], dict[date, int]] = {}
 
     def with_parts(self, parts: Iterable[Part]) -> "Tables":
         """The tables that other parts would make. They must lie in the workspace to be read."""
@@ -246,11 +247,13 @@ class Tables:
         return self._fingerprints[key]
 
     def rows_per_day(self, *tables: str) -> dict[date, int]:
-        counts: Counter[date] = Counter()
-        for part in (part for table in set(tables) for part in self.parts(table)):
-            if part.day:
-                counts[part.day] += part.rows
-        return dict(sorted(counts.items()))
+        if tables not in self._rows_per_day:
+            counts: defaultdict[date, int] = defaultdict(int)
+            for part in (part for table in set(tables) for part in self.parts(table)):
+                if part.day:
+                    counts[part.day] += part.rows
+            self._rows_per_day[tables] = dict(sorted(counts.items()))
+        return self._rows_per_day[tables].copy()
 
     def contents(self) -> dict[str, dict[str, Any]]:
         """The rows and the first and last day of each table that has any."""

@@ -27,7 +27,7 @@ from gamepay_cli.workspace.storage import SMALL_BYTES, Storage, StoredFile, fold
 
 _MARKER = ".open"
 """Lies in a staging folder while files may be written to it. No two have the same content."""
-_HELD_BYTES = 128 << 20
+_HELD_BYTES = 192 << 20
 T = TypeVar("T")
 
 
@@ -58,8 +58,14 @@ class Staging(Storage):
         self.is_open = False
         """True for the transaction's own copy while it lasts. Any other looks for the marker."""
         self.held: dict[str, bytes] = {}
-        """The small objects that were written through this copy, up to `_HELD_BYTES` in all."""
-        self._room = 0 if self.is_local else _HELD_BYTES
+        """Small objects that were written through this copy."""
+        self._room = _HELD_BYTES
+
+    def reserve(self, size: int) -> bool:
+        """Whether so many more bytes may stay in memory until the transaction ends."""
+        if fits := self.is_open and size <= self._room:
+            self._room -= size
+        return fits
 
     def read_bytes(self, name: str) -> bytes:
         return self.held[name] if name in self.held else super().read_bytes(name)
@@ -73,8 +79,8 @@ class Staging(Storage):
                 self.remove("")
         if is_late:
             raise _vanished(self.address)
-        if 0 < file.size <= min(SMALL_BYTES, self._room):
-            self.held[name], self._room = bytes(data), self._room - file.size
+        if not self.is_local and 0 < file.size <= SMALL_BYTES and self.reserve(file.size):
+            self.held[name] = bytes(data)
         return file
 
 

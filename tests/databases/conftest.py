@@ -11,7 +11,7 @@ from adbc_driver_manager import dbapi
 from gamepay_cli.databases import connection
 from tests.conftest import invoke
 from tests.games import small_game, written
-from tests.loading.postgres import MISSING, programs, psql, running_postgres
+from tests.loading.postgres import psql, server  # noqa: F401
 
 
 @dataclass
@@ -63,16 +63,8 @@ class Warehouse:
         return "--output", self.address, "--into", table, *self.flags
 
 
-@pytest.fixture(scope="session")
-def server():
-    if not programs():
-        pytest.skip(MISSING)
-    with running_postgres() as address:
-        yield address
-
-
 @pytest.fixture
-def postgres(gamepay, server):
+def postgres(gamepay, server):  # noqa: F811
     psql(server, "SET client_min_messages = warning", "DROP SCHEMA public CASCADE")
     psql(server, "CREATE SCHEMA public")
     return Warehouse("postgres", server)

@@ -8,6 +8,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.execution.servers import HOST, free_port, wait_until
 
 PASSWORD = "dummy-p4ss"
@@ -52,3 +54,11 @@ def running_postgres():
         finally:
             server.send_signal(signal.SIGQUIT)
             server.wait()
+
+
+@pytest.fixture(scope="session")
+def server():
+    if not programs():
+        pytest.skip(MISSING)
+    with running_postgres() as address:
+        yield address

@@ -17,7 +17,7 @@ from gamepay_cli.readers.source import Source
 from gamepay_cli.readers.sources.databases import database_address
 from tests.conftest import invoke, spawn
 from tests.execution.servers import HOST, unanswered_port
-from tests.loading.postgres import MISSING, PASSWORD, programs, psql, running_postgres
+from tests.loading.postgres import PASSWORD, psql
 from tests.readers.loads import WORKSPACE, save, stored, tables, utc
 
 _ORDERS = (
@@ -54,14 +54,6 @@ class Shop:
     def check_equals_one_load(self, *flags):
         self.load("-w", "once", "--reload", "replace", *flags)
         assert stored("payments") == stored("payments", workspace="once") != []
-
-
-@pytest.fixture(scope="module")
-def server():
-    if not programs():
-        pytest.skip(MISSING)
-    with running_postgres() as address:
-        yield address
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -22,8 +22,9 @@ from gamepay_cli.readers.format_table import FORMATS
 from gamepay_cli.readers.mapping import names_a_field
 from gamepay_cli.readers.source import Source
 from gamepay_cli.schemas import TABLES
-from gamepay_cli.workspace.filesystems import filesystem_of, is_local, normalized
+from gamepay_cli.workspace.filesystems import filesystem_for, filesystem_of, is_local, normalized
 from gamepay_cli.workspace.loaded_files import short_hash
+from gamepay_cli.workspace.migrations import was_misread
 
 _PACKED = r"(\.(gz|gzip|zst|zstd|bz2))?$"
 _DATA = re.compile(r"(\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xlsx|log)|^[^.]+)" + _PACKED)
@@ -97,10 +98,9 @@ def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]
     root = absolute(source.path)
     if (details := _details(root)) is not None:
         return [single_file(source, root, source.path, details)], []
-    fs, files, unrecognised = filesystem_of(root)[0], [], []
-    listing = _listing(fs, root)
+    files, unrecognised, listing = [], [], _listing(root)
     for address, folder, details in listing:
-        inner = PurePosixPath(address[len(folder) :].lstrip("/")).parts
+        inner = [name for name in address[len(folder) :].split("/") if name]
         is_hidden = any(map(_HIDDEN.match, inner))
         is_hidden |= source.format == "source-log" and bool(
             _REPEATS_THE_LOGS.search("/".join([*_naming_folders(folder), *inner]))
@@ -116,7 +116,7 @@ def find_files(source: Source, outside: str) -> tuple[list[InputFile], list[str]
             files.append(_revised(file))
         else:
             unrecognised.append(name)
-    for delta in _delta_tables(fs, root, [x[0] for x in listing], [x.address for x in files]):
+    for delta in _delta_tables(root, [x[0] for x in listing], [x.address for x in files]):
         files = _with_delta(files, delta, source)
     if source.format == "source-log" and not source.server_id:
         _refuse_namesakes(file.address for file in files)
@@ -160,10 +160,9 @@ def absolute(path: str) -> str:
 
 def _revised(file: InputFile) -> InputFile:
     """Adds the revision of the code that reads a file, so that a stored one is read again."""
-    source, pattern = file.source, file.source.time_format or ""
+    source = file.source
     has_fields = any(names_a_field(file.table, name) for name in file.folders)
-    is_in_linuxgsm = source.format == "source-log" and "/serverfiles/" in file.address
-    is_misread = has_fields or is_in_linuxgsm or "%Z" in pattern or pattern == "excel"
+    is_misread = was_misread(file.address, source.format, source.time_format, has_fields)
     revision = is_misread + (FORMATS[source.format].revision if source.format else 0)
     return replace(file, source=replace(source, revision=revision)) if revision else file
 
@@ -195,10 +194,11 @@ def _with_delta(files: Sequence[InputFile], delta: DeltaTable, source: Source) -
     return others
 
 
-def _naming_folders(folder: str) -> list[str]:
+@lru_cache(16)
+def _naming_folders(folder: str) -> tuple[str, ...]:
     """The innermost folder, and the one above it if it is a `key=value` partition."""
     names = PurePosixPath(folder).parts
-    return [*[name for name in names if "=" not in name][-1:], *names[-1:]]
+    return *[name for name in names if "=" not in name][-1:], *names[-1:]
 
 
 def _as_typed(address: str, source: Source) -> str:
@@ -206,35 +206,45 @@ def _as_typed(address: str, source: Source) -> str:
     return os.path.relpath(address) if is_relative else address
 
 
-def _listing(fs: Any, root: str) -> list[tuple[str, str, dict[str, Any]]]:
+def _listing(root: str) -> list[tuple[str, str, dict[str, Any]]]:
     """Each file under a folder or glob: its address, the folder searched, and its details."""
-    scheme = "" if is_local(root) else "s3://"
-    if fs.isdir(root):
+    if Path(root).is_dir() if is_local(root) else filesystem_for(root).isdir(root):
         folder, matches = root, [root]
     else:
-        folder, matches = re.split(r"[*?\[]", root)[0].rpartition("/")[0], fs.glob(root)
-    found: dict[str, dict[str, Any]] = {}
-    while matches:
-        for path, details in fs.find(matches.pop(), withdirs=True, detail=True).items():
-            if details.get("islink") and fs.isdir(path):
-                target = Path(path).resolve()
-                if not any(above.resolve().is_relative_to(target) for above in Path(path).parents):
-                    matches += fs.ls(path)
-            elif details["type"] != "directory" and not path.endswith("/"):
-                found[path] = details
-            elif not scheme and not os.access(path, os.R_OK | os.X_OK):
-                found[path] = details  # fsspec passes over it in silence; opening it fails.
-    paths = found if scheme else _without_linked_copies(found, folder)
-    return [(scheme + path, folder, found[path]) for path in sorted(paths)]
+        folder = re.split(r"[*?\[]", root)[0].rpartition("/")[0]
+        matches = filesystem_for(root).glob(root)
+    if is_local(root):
+        links = {path: is_link for match in matches for path, is_link in _walk(match)}
+        return [(path, folder, {}) for path in sorted(_without_linked_copies(links, folder))]
+    found = (filesystem_for(root).find(match, detail=True).items() for match in matches)
+    objects = {path: x for one in found for path, x in one if x["type"] != "directory"}
+    return [(f"s3://{x}", folder, objects[x]) for x in sorted(objects) if not x.endswith("/")]
 
 
-def _without_linked_copies(paths: Iterable[str], folder: str) -> Iterable[str]:
+def _walk(path: str, entry: os.DirEntry[str] | None = None) -> Iterator[tuple[str, bool]]:
+    """The files at a path, each with whether it is a link. No link is followed in a circle."""
+    kind = entry or Path(path)
+    # A folder that is closed to us counts as a file, so that it is not passed over in silence.
+    if not (kind.is_dir() and os.access(path, os.R_OK | os.X_OK)):
+        yield path, kind.is_symlink()
+        return
+    if kind.is_symlink():
+        target = Path(path).resolve()
+        if any(above.resolve().is_relative_to(target) for above in Path(path).parents):
+            return
+    with os.scandir(path) as listing:
+        entries = list(listing)
+    for inner in entries:
+        yield from _walk(inner.path, inner)
+
+
+def _without_linked_copies(links: Mapping[str, bool], folder: str) -> Iterable[str]:
     """Each file once, by its own path if that is among them, however many links lead to it."""
     resolved, top = cache(os.path.realpath), os.path.realpath(folder or "/")
     chosen: dict[str, str] = {}
-    for path in sorted(paths):
+    for path in sorted(links):
         above, _, name = path.rpartition("/")
-        real = resolved(path) if Path(path).is_symlink() else f"{resolved(above)}/{name}"
+        real = resolved(path) if links[path] else f"{resolved(above)}/{name}"
         if real not in chosen or real == top + path.removeprefix(folder):
             chosen[real] = path
     return chosen.values()
@@ -284,9 +294,7 @@ def _folder_columns(address: str) -> dict[str, str | None]:
     return {unquote(key): None if text == _NO_VALUE else unquote(text) for key, text in pairs}
 
 
-def _delta_tables(
-    fs: Any, searched: str, listed: Sequence[str], files: Sequence[str]
-) -> list[DeltaTable]:
+def _delta_tables(searched: str, listed: Sequence[str], files: Sequence[str]) -> list[DeltaTable]:
     """The Delta tables among some files. A table of another such format is refused.
 
     Their folders keep the files of old versions, so only the log says which rows are real. It is
@@ -295,7 +303,7 @@ def _delta_tables(
     folders = {_table_folder(address) for address in files if address.endswith(".parquet")}
     above = {above for folder in folders for above in _upwards(folder)}
     unlisted = (it for it in sorted(above) if not f"{it}/".startswith(f"{searched}/"))
-    names = [*listed, *(log for it in unlisted for log in _logs_in(fs, it, f"{it}/data" in above))]
+    names = [*listed, *(log for it in unlisted for log in _logs_in(it, f"{it}/data" in above))]
     roots = {
         name: sorted({log[1] for log in map(pattern.fullmatch, names) if log})
         for name, pattern in _LOGS.items()
@@ -312,11 +320,9 @@ def _delta_tables(
         if roots["Delta"]
         else set()
     )
-    tables = [
-        _delta_table(fs, root) for root in roots["Delta"] if root in above or root not in filled
-    ]
+    tables = [_delta_table(root) for root in roots["Delta"] if root in above or root not in filled]
     for address in sorted({address for table in tables for address in table.live} - {*listed}):
-        if not fs.exists(address):
+        if not filesystem_for(address).exists(address):
             raise DataError(f"{address} is in its Delta table's log, but not there. Copy it again.")
     return tables
 
@@ -328,8 +334,9 @@ def _upwards(address: str) -> Iterator[str]:
         address = address.rpartition("/")[0]
 
 
-def _logs_in(fs: Any, folder: str, has_data: bool) -> Iterator[str]:
+def _logs_in(folder: str, has_data: bool) -> Iterator[str]:
     """The logs of table formats in a folder above the exports, which may be closed to us."""
+    fs = filesystem_for(folder)
     with suppress(PermissionError):
         yield from (f"{folder}/{x}" for x in ("_delta_log", ".hoodie") if fs.isdir(f"{folder}/{x}"))
         if has_data and fs.isdir(f"{folder}/metadata"):
@@ -341,7 +348,8 @@ def _table_folder(address: str) -> str:
     return _PARTITIONS.sub("", address.rpartition("/")[0], count=1)
 
 
-def _delta_table(fs: Any, root: str) -> DeltaTable:
+def _delta_table(root: str) -> DeltaTable:
+    fs = filesystem_for(root)
     try:
         import deltalake
     except ImportError:

@@ -19,7 +19,7 @@ from gamepay_cli.errors import DataError
 from gamepay_cli.readers import limits
 from gamepay_cli.readers.batch import UnreadableError, shortened
 from gamepay_cli.readers.sources.discovery import InputFile
-from gamepay_cli.workspace.filesystems import bucket_of, is_local, open_file
+from gamepay_cli.workspace.filesystems import filesystem_for, is_local, open_file
 
 _LIVE_SECONDS = 120
 """A file that was written so recently may be a log that grows."""
@@ -98,7 +98,7 @@ class Version:
 @lru_cache(16)
 def _fetched(address: str, _stamp: str) -> tuple[str, bytes]:
     """A small object's ETag and bytes. Finding its format opens it several times in a row."""
-    tag, content = bucket_of(address).read_tagged(address)
+    tag, content = filesystem_for(address).read_tagged(address)
     return tag, content
 
 
