@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 
 _LEAST_FOR_A_TREND = 0.9
 """The share of a window that must be logged, or all players would seem to be playing more."""
-_EDGES_BESIDE_BEHAVIOR = 50_000_000
+_SMALL_GRAPH = 50_000_000
+"""Edges. Beside a larger one, as little as can be is held."""
 _ALL = pl.lit(True)
 _ROW = "*row"
 """A name that no feature has."""
@@ -81,6 +82,7 @@ class FeaturesStage(SharedStage[FeaturesSummary]):
             network = GRAPH.ensure(question.unforced(), as_of).stored
         with step(f"Features at {as_of}"):
             table, summary = compute(question, as_of, network)
+            release_memory()
             return question.workspace.save(recipe, summary, {"features": table})
 
     def load(
@@ -213,8 +215,7 @@ def _known_at(question: Question, as_of: date, stored_graph: Stored | None) -> "
 
     tables, settings, brief = question.tables, question.settings, not question.task.uses_graph
     if stored_graph:
-        network = graph.read_graph(stored_graph)
-        nodes = stored_graph.frame("nodes")
+        network, nodes = graph.read_graph(stored_graph), stored_graph.frame("nodes")
     else:
         built = graph.compute(tables, settings, as_of)
         network, nodes = built.network, built.nodes
@@ -233,12 +234,20 @@ def _known_at(question: Question, as_of: date, stored_graph: Stored | None) -> "
     played = np.zeros(active.height + 1, np.int32)
     played[positions(nodes["player_id"], active["player_id"])] = nodes["matches_played"].to_numpy()
     has_matches = bool(tables.parts("matches"))
+    is_small = network.graph.edge_count <= _SMALL_GRAPH
+    players = rows_at(tables, "players", settings, as_of) if is_small else None
+
+    def read(table: str, columns: list[str] | None = None) -> pl.DataFrame:
+        if table == "players" and players is not None:
+            return players.select(columns or pl.all())
+        return rows_at(tables, table, settings, as_of, columns)
+
     return Game(
         as_of=as_of,
         settings=settings,
-        read=lambda table, columns=None: rows_at(tables, table, settings, as_of, columns),
+        read=read,
         active=active.with_columns(matches_played=played[:-1]),
-        unread_events=events,
+        per_event=events,
         payments=payments,
         renewals=subscribers,
         network=network,
@@ -259,7 +268,7 @@ def _position(network: Graph, settings: Settings) -> Callable[[], dict[str, Arra
 
     labels = meanwhile(partial(communities, network, settings.communities, 0))
     position = partial(position_features, network, settings, labels)
-    if network.edge_count <= _EDGES_BESIDE_BEHAVIOR:
+    if network.edge_count <= _SMALL_GRAPH:
         return meanwhile(position)
     found = position()
     release_memory()

@@ -69,8 +69,8 @@ class Block:
     wording: Mapping[str, Callable[[PlayerProfile], str | None]]
     """By theme: a fact about the player, true whatever is predicted, or None if none is of note.
     It never names another player, or says what anyone paid."""
-    reads_graph: bool = False
-    """Whether it uses `Game.network` or `Game.ties`, which are freed before the other blocks."""
+    needs: Literal["graph", "tables"] | None = None
+    """Which of the game's large parts it uses. They are freed in this order."""
     is_graph_wide: bool = False
     """Whether it works through every edge several times, which a brief game skips."""
 

@@ -55,8 +55,8 @@ class Game:
     """`read(table, columns=None)` gives a table's rows from before the cut-off."""
     active: pl.DataFrame
     """The behaviour of everyone who played or purchased in the window, sorted by id."""
-    unread_events: pl.LazyFrame
-    """Their columns for each event's name."""
+    per_event: pl.LazyFrame
+    """Their columns for each event's name, which may stay compressed until they are needed."""
     payments: pl.DataFrame
     """Each transaction once, in a fixed order."""
     renewals: pl.DataFrame
@@ -79,16 +79,14 @@ class Game:
     def ids(self) -> pl.Series:
         return self.active["player_id"]
 
-    @cached_property
-    def per_event(self) -> pl.DataFrame:
-        events, self.unread_events = self.unread_events.collect(), pl.LazyFrame()
-        return events
-
     @property
     def event_names(self) -> list[str]:
         """The events that get columns of their own."""
-        counts = (name for name in self.per_event.columns if name.startswith("count_"))
+        counts = (name for name in self.per_event.collect_schema() if name.startswith("count_"))
         return [name.removeprefix("count_") for name in counts]
+
+    def event_columns(self, *prefixes: str) -> pl.DataFrame:
+        return self.per_event.select(pl.selectors.starts_with(*prefixes)).collect()
 
     @property
     def level(self) -> pl.Series:
@@ -131,7 +129,7 @@ class Game:
         members = guild_members(rows, self.as_of)
         return members["player_id"].to_numpy(), members["guild_id"].to_numpy()
 
-    @property
+    @cached_property
     def tenure(self) -> NDArray[np.int32]:
         """Days since a player's first dated row in any table."""
         _ = self.snapshot, self.payment_codes, self.friends, self.guilds
@@ -175,6 +173,13 @@ class Game:
         """Free the edges, which outweigh all else. `network` and `ties` are gone after this."""
         _ = self.repeats, self._guild_graph, self._row_of_node
         del self.network, self.ties, self.position
+        release_memory()
+
+    def release_tables(self) -> None:
+        """Free the codes and the ties between them. Only what is known of `ids` stays."""
+        _ = self.tenure, self.close_ties
+        del self.payments, self.payment_codes, self.friends, self.guilds, self._numbering
+        del self.repeats, self._guild_graph
         release_memory()
 
     def codes_of(self, ids: pl.Series) -> Codes:

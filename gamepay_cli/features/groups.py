@@ -10,7 +10,7 @@ import polars as pl
 from gamepay_cli.features.block import Block, Column, Group, PlayerProfile
 from gamepay_cli.features.blocks import BLOCKS
 from gamepay_cli.features.blocks.network import HOP_PREFIXES, POSITION, SOCIAL_EFFECTS
-from gamepay_cli.features.blocks.play import ATTRIBUTES
+from gamepay_cli.features.blocks.play import ATTRIBUTES, EVENTS
 from gamepay_cli.features.blocks.ties import FRIENDS, GUILDS
 
 if TYPE_CHECKING:
@@ -107,12 +107,19 @@ def ablations(names: Iterable[str]) -> dict[str, dict[str, frozenset[str]]]:
 def feature_table(game: "Game") -> pl.DataFrame:
     """The features of everyone who played or purchased in the window. It uses the game up."""
     blocks = [block for block in BLOCKS if not (game.is_brief and block.is_graph_wide)]
-    # The position may still be in the making, on another thread.
-    for block in sorted(blocks, key=lambda block: block is POSITION):
-        if block.reads_graph:
-            game.columns_of(block.compute)
+    # The position may still be in the making on another thread, and the events may be compressed.
+    in_turn = sorted(blocks, key=lambda block: block in (POSITION, EVENTS))
+
+    def compute(needs: str | None) -> None:
+        for block in in_turn:
+            if block.needs == needs:
+                game.columns_of(block.compute)
+
+    compute("graph")
     game.release_graph()
-    _ = game.tenure  # This reads the tables, before the columns take up the room.
+    compute("tables")
+    game.release_tables()
+    compute(None)
     columns = {
         stored_name(name, block): column
         for block in blocks

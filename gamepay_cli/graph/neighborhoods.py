@@ -10,7 +10,8 @@ from gamepay_cli.compiled.simd import LANES, aligned_floats, load, spread, store
 from gamepay_cli.graph.build import renumbered, subgraph
 from gamepay_cli.graph.csr import MAX_WEIGHT, Array, Graph, Rows, offsets_of
 
-_AHEAD = 32
+_AHEAD, _EDGES_AHEAD = 32, np.uint64(384)
+"""How many edges early a neighbour's values are asked for, and the edges themselves."""
 _TILE = 4096
 """Rows that are transposed inside the cache."""
 _PER_LINE = np.uint64(16)
@@ -122,6 +123,7 @@ def _survey(
         size = 0
         for edge in range(offsets[node], offsets[node + 1]):
             prefetch(numbers, neighbors[min(edge + np.uint64(2 * _AHEAD), last)])
+            prefetch(neighbors, edge + _EDGES_AHEAD)
             number = numbers[neighbors[edge]]
             present[np.uint64(size)] = number
             prefetch(values, number * len(sums))
@@ -211,6 +213,8 @@ def _tie_means(rows: Rows, logs: Array, values: Array, means: Array, start: int,
             for edge in range(offsets[node], offsets[node + 1]):
                 ahead = neighbors[min(edge + np.uint64(_AHEAD), last)]
                 prefetch(values, (ahead * lines + line) * LANES)
+                prefetch(neighbors, edge + _EDGES_AHEAD)
+                prefetch(weights, edge + _EDGES_AHEAD)
                 theirs = load(values, neighbors[edge] * lines + line)
                 weight = spread(logs[weights[edge]])
                 weighted = weighted + where_known(theirs, weight * theirs)

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from gamepay_cli.engine import rollups
+from gamepay_cli.engine import features, rollups
 from tests.games import JUDGED, QUICK, TODAY, small_game, stored, written
 
 DAY = "2025-02-20"
@@ -68,6 +68,8 @@ def test_the_size_of_partitions_changes_nothing(game, snapshot_of, monkeypatch):
     whole = snapshot_of(game, "whole")
     monkeypatch.setattr(rollups, "RAW_ROWS_PER_TASK", 40)
     monkeypatch.setattr(rollups, "DAYS_PER_STEP", 11)
+    monkeypatch.setattr(rollups, "_TASKS_HELD", 0)
+    monkeypatch.setattr(features, "_SMALL_GRAPH", 0)
     monkeypatch.setattr(rollups, "ROLLUP_ROWS_PER_TASK", 1500)
     monkeypatch.setattr("gamepay_cli.workspace.ranges.ROW_GROUP_SIZE", 20)
     monkeypatch.setattr("gamepay_cli.workspace.tables.BYTES_PER_READ", 20_000)

@@ -85,7 +85,7 @@ POSITION = Block(
         "ties": _ties,
         "centrality": _centrality,
     },
-    reads_graph=True,
+    needs="graph",
     is_graph_wide=True,
 )
 
@@ -148,7 +148,7 @@ PAYING_NEIGHBORS = Block(
     ],
     compute=_paying_neighbors_columns,
     wording={"paying neighbors": _payers, "paying ties": _close_payers},
-    reads_graph=True,
+    needs="graph",
 )
 
 
@@ -206,6 +206,6 @@ NEIGHBOR_MEANS = Block(
     ],
     compute=_neighbor_means_columns,
     wording={"neighbors": _neighbors},
-    reads_graph=True,
+    needs="graph",
     is_graph_wide=True,
 )

@@ -142,4 +142,5 @@ PAYMENTS = Block(
         ),
         "refunds": lambda p: f"had {counted_or_no(p.features['refunds'], 'refund')}",
     },
+    needs="tables",
 )

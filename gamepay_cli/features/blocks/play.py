@@ -120,7 +120,7 @@ EVENTS = Block(
         *columns("behavior", "matches", "matches_played"),
     ],
     compute=lambda game: [
-        *(column for column in game.per_event if column.name.startswith(EVENT_PREFIXES)),
+        *game.event_columns(*EVENT_PREFIXES),
         game.active["matches_played"],
     ],
     wording={"event:*": _event, "matches": _matches},
@@ -154,12 +154,13 @@ def _history_columns(game: "Game") -> list[pl.Series]:
         "days_missed": _days_missed(days, span, active["recency"].to_numpy()),
         "events_per_day": _per_day(active["events_ever"].to_numpy(), days),
     }
+    events = game.event_columns("ever:", "faded:", "days_without_")
+    faded_span = _faded_span(span, NAME_HALF_LIFE)
     for name in game.event_names:
-        ever, faded = (game.per_event[f"{kind}:{name}"].to_numpy() for kind in ("ever", "faded"))
-        expected = ever / span * _faded_span(span, NAME_HALF_LIFE)
+        ever, faded = (events[f"{kind}:{name}"].to_numpy() for kind in ("ever", "faded"))
         found[f"per_day_{name}"] = _per_day(ever, days)
-        found[f"surge_{name}"] = times_usual(faded, expected)
-        found[f"days_without_{name}"] = game.per_event[f"days_without_{name}"]
+        found[f"surge_{name}"] = times_usual(faded, ever / span * faded_span)
+        found[f"days_without_{name}"] = events[f"days_without_{name}"]
     return [pl.Series(name, values, nan_to_null=True) for name, values in found.items()]
 
 
@@ -217,4 +218,5 @@ ATTRIBUTES = Block(
             p.subject, p.features.get(p.subject), p.typical.get(p.subject)
         )
     },
+    needs="tables",
 )

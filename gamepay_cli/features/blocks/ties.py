@@ -48,6 +48,7 @@ FRIENDS = Block(
     columns=columns("neighbors", "friends", "friends", "paying_friends", "friend_paying_share"),
     compute=_friend_columns,
     wording={"friends": _friends},
+    needs="tables",
 )
 
 
@@ -83,6 +84,7 @@ GUILDS = Block(
     ],
     compute=_guild_columns,
     wording={"guild": _guild},
+    needs="tables",
 )
 
 
@@ -121,8 +123,8 @@ def _close_ties_columns(game: "Game") -> list[pl.Series]:
         "close_leaving": (of_ties(leaving) + ties.absent) / (weight + 1),
     }
     their_days = of_ties(days)
-    for name in game.event_names:
-        ever = game.per_event[f"ever:{name}"].to_numpy()
+    for column in game.event_columns("ever:"):
+        name, ever = column.name.removeprefix("ever:"), column.to_numpy()
         expected = their_days * usual_rate(ever, days)
         found[f"close_per_day_{name}"] = times_usual(of_ties(ever), expected)
     return [pl.Series(name, values) for name, values in found.items()]
