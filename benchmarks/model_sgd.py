@@ -73,7 +73,7 @@ def _limit(rows: FmRows, factors: int) -> float:
     lines[:] = 0
     if rows.values is None:
         entries = rows.columns.astype(np.min_scalar_type(rows.width))
-        work = partial(_store, lines, rows.columns.size // 8)
+        work = partial(_store, lines, np.arange(64), entries.size // 64)
     else:
         entries = rows.values
         work = partial(_multiply, lines, entries.size * 2 * (factors + 1) // LANES // 8)
@@ -81,11 +81,12 @@ def _limit(rows: FmRows, factors: int) -> float:
 
 
 @kernel
-def _store(lines: NDArray[np.float32], turns: int) -> None:
-    """Eight stores a turn, in the fastest cache, none of which waits for anything."""
+def _store(lines: NDArray[np.float32], places: NDArray[np.int64], turns: int) -> None:
+    """Stores to the fastest cache, at places that the compiler cannot know and so must keep."""
     for turn in range(turns):
-        for line in range(8):
-            store(lines, 8 * (turn & 3) + line, spread(turn))
+        vector = spread(turn)
+        for place in places:
+            store(lines, place, vector)
 
 
 @kernel
