@@ -43,7 +43,7 @@ class Forecast(Command):
     installs: float | None = option(
         None, "Planned installs a day. [default: as they have been going]", "N", bounds=(0, 10**8)
     )
-    job: Given = job_flags("quiet_days", *WRITING, as_of=_AS_OF, fixed=_FIXED)
+    job: Given = job_flags("quiet_days", *WRITING, "scheduler", as_of=_AS_OF, fixed=_FIXED)
     destination: Destination = embedded()
 
     def run(self) -> object:
@@ -103,7 +103,7 @@ class Ltv(Command):
         "week", "Installs of one day, week or month.", choices=("day", "week", "month")
     )
     calendar: str | None = option(None, _CALENDAR, "FILE")
-    job: Given = job_flags("quiet_days", *WRITING, as_of=_AS_OF, fixed=_FIXED)
+    job: Given = job_flags("quiet_days", *WRITING, "scheduler", as_of=_AS_OF, fixed=_FIXED)
     destination: Destination = embedded()
 
     def run(self) -> object:

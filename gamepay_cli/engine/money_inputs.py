@@ -1,7 +1,7 @@
 """What `forecast` and `ltv` are asked, and what they read: the ledger, attributes and groups."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -12,6 +12,7 @@ import polars as pl
 
 from gamepay_cli.engine.id_checks import require_matching_ids
 from gamepay_cli.engine.missing_days import Calendar, Gap
+from gamepay_cli.engine.play_days import play_days
 from gamepay_cli.engine.snapshots import rows_at
 from gamepay_cli.errors import DataError, UsageError, did_you_mean
 from gamepay_cli.gaps import missing_days, starts_late
@@ -151,7 +152,7 @@ class MoneyInputs:
         ledger = ledger_of(
             start,
             as_of,
-            play=self._play(start),
+            play=play_days(self.question.job, start, as_of),
             payments=self.payments.select(*_ROW, "amount"),
             ads=tables.pieces("ads", start, as_of, [*_ROW, "amount"]),
             sign_ups=pl.concat(signs).drop_nulls(),
@@ -207,7 +208,8 @@ class MoneyInputs:
             rows = rows_at(tables, table, self.question.settings, as_of)
             rows = rows.filter(pl.col("left_at").is_null()).sort("time", column)
         else:
-            pieces = tables.pieces(table, shift(as_of, -ACTIVE_DAYS), as_of, self._seats(column))
+            seats = ["player_id", column, "is_bot", "is_spectator"]
+            pieces = tables.pieces(table, shift(as_of, -ACTIVE_DAYS), as_of, seats)
             counts = (x.filter(TAKES_PART).group_by("player_id", column).len() for x in pieces)
             rows = pl.concat(counts).drop_nulls().group_by("player_id", column).sum()
             rows = rows.sort("len", column)
@@ -246,18 +248,6 @@ class MoneyInputs:
         )
         fixed = self.question.request.fixed
         return columns.drop(screen(snapshot, active, self.payments, self.as_of, fixed).left_out)
-
-    @staticmethod
-    def _seats(*columns: str) -> list[str]:
-        return ["player_id", *columns, "is_bot", "is_spectator"]
-
-    def _play(self, start: date) -> Iterator[pl.DataFrame]:
-        tables = self.question.tables
-        if tables.parts("events", start, self.as_of):
-            yield from tables.pieces("events", start, self.as_of, _ROW)
-        if tables.parts("matches", start, self.as_of):
-            pieces = tables.pieces("matches", start, self.as_of, self._seats("time"))
-            yield from (piece.filter(TAKES_PART).select(_ROW) for piece in pieces)
 
     def _start(self) -> date:
         """The first day of the logs, which must hold revenue and reach the cut-off."""

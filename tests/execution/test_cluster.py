@@ -1,5 +1,6 @@
 """Commands on a real scheduler with two workers give what they give on one machine."""
 
+import json
 import operator
 import shutil
 import signal
@@ -97,6 +98,25 @@ def test_every_target_and_campaign_command_is_the_same(gamepay, cluster, game, t
     assert [name for name, _ in traffic].count("behavior_partition") > 3
 
 
+@pytest.mark.slow
+def test_pooled_cutoffs_and_money_ahead_are_the_same(gamepay, cluster, traffic):
+    gamepay("simulate", "exports", "--players", 1500, "--days", 70, "--channels")
+    commands = [
+        ("run", "exports", "--window", 14, "--horizon", 7, "--target", "purchase"),
+        ("forecast", "--days", 7, "--by", "channel"),
+        ("ltv", "--days", 14),
+    ]
+    printed = {}
+    for side, flags in ("local", ()), ("remote", ("--scheduler", cluster.address)):
+        printed[side] = [gamepay(*command, *flags, "--json").out for command in commands]
+        Path(PLACE).rename(side)
+    assert printed["remote"] == printed["local"]
+    assert contents("remote") == contents("local")
+    model = max(Path("remote/targets/purchase/models").glob("*/model.json"))
+    assert len(json.loads(model.read_text())["summary"]["tried"]) > 1
+    assert {"behavior_partition", "play_days_partition"} <= {name for name, _ in traffic}
+
+
 def test_one_large_file_is_split_and_no_row_passes_through_the_client(gamepay, cluster, traffic):
     count = limits.BLOCK_BYTES // 100
     rows = (f"player-{n},2025-03-0{1 + n % 3} 10:00:00,{'x' * 200}\n" for n in range(count))
@@ -118,12 +138,15 @@ def test_inputs_and_workspace_in_s3(gamepay, cluster, game, bucket):
     outcome = gamepay("run", f"{bucket}/exports", *place, *FLAGS, "--scheduler", cluster.address)
     remote, local = Storage(place[1]), contents(game / "workspace")
     found = {name: remote.read_bytes(name) for name in remote.files("")}
+    assert remote.files("bundles")
+    found = {name: data for name, data in found.items() if not name.startswith("bundles/")}
     assert found.keys() == local.keys()
     # The catalog alone differs, since it says where the exports were.
     differing = [name for name, data in found.items() if digest(data) != local[name]]
     assert differing == ["tables/catalog.json"]
     assert gamepay("scores", *place).out == gamepay("scores", "-w", game / "workspace").out
-    everything = b"".join([*found.values(), outcome.out.encode(), outcome.err.encode()])
+    stored = map(remote.read_bytes, remote.files(""))
+    everything = b"".join([*stored, outcome.out.encode(), outcome.err.encode()])
     assert not any(secret.encode() in everything for secret in SECRETS.values())
 
 
