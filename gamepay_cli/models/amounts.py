@@ -1,12 +1,13 @@
 """What a spender spends: a regression of logarithms, scaled so that totals come true."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gamepay_cli.graph.csr import Array
 from gamepay_cli.models.encoding import Codes
-from gamepay_cli.models.learners.boosting import correcting_trees
+from gamepay_cli.models.learners.boosting import Rows, correcting_trees
 from gamepay_cli.models.learners.linear import Additive, fit_numbers
 from gamepay_cli.models.learners.trees import Trees
 from gamepay_cli.models.model import Blend
@@ -31,6 +32,25 @@ class Outcomes:
     chances: Array
 
 
+@dataclass(frozen=True)
+class _Fit:
+    """Two models that err in different places: trees on a regression, and trees on the mean."""
+
+    starts: list[Additive]
+    trees: list[Trees]
+
+    @classmethod
+    def of(cls, train: Rows, stops: Sequence[Rows | int], seed: int) -> "_Fit":
+        regression = fit_numbers(*train)
+        starts = [regression, Additive(0 * regression.terms, np.array(train[1].mean()))]
+        pairs = zip(starts, stops, strict=True)
+        return cls(starts, [correcting_trees(start, train, stop, seed) for start, stop in pairs])
+
+    @property
+    def blend(self) -> Blend:
+        return Blend([*self.starts, *self.trees], [0.5] * 4)
+
+
 def fit_amounts(
     codes: Codes, amounts: Array, split: Split, judged: Outcomes, settings: Settings
 ) -> tuple[Blend, Array, Spread]:
@@ -47,27 +67,22 @@ def fit_amounts(
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
     inputs, logs = codes[rows], np.log(amounts[rows])
 
-    def fit(fold: int) -> tuple[Additive, Trees]:
+    def fit(fold: int) -> _Fit:
         sides = split.is_learnt_from(rows, fold), split.folds[rows] == fold
         train, held = ((inputs[side], logs[side]) for side in sides)
-        regression = fit_numbers(*train)
-        return regression, correcting_trees(regression, train, held, settings.seed)
-
-    def predict(members: tuple[Additive, Trees], rows: Array) -> Array:
-        return Blend(members, [1.0, 1.0]).predict(codes[rows])
+        return _Fit.of(train, (held, held), settings.seed)
 
     fits, guesses = on_all_threads(fit, range(split.rounds)), np.zeros(len(judged.rows))
     folds = split.folds[judged.rows]
-    for fold, members in enumerate(fits):
-        guesses[folds == fold] = predict(members, judged.rows[folds == fold])
+    for fold, fitted in enumerate(fits):
+        guesses[folds == fold] = fitted.blend.predict(codes[judged.rows[folds == fold]])
     is_priced = (judged.spent > 0) & (folds < split.rounds)
     slope = _slope(guesses[is_priced], judged.spent[is_priced])
     if split.is_forward:
-        regression, count = fit_numbers(inputs, logs), len(fits[0][1].roots)
-        fits = [(regression, correcting_trees(regression, (inputs, logs), count, settings.seed))]
-        guesses = predict(fits[0], judged.rows).astype(np.float64)
+        fits = [_Fit.of((inputs, logs), [len(x.roots) for x in fits[0].trees], settings.seed)]
+        guesses = fits[0].blend.predict(codes[judged.rows]).astype(np.float64)
     level, spread = _level(np.exp(slope * guesses), judged, split, settings.horizon)
-    parts = [(member, slope / len(fits)) for members in fits for member in members]
+    parts = [(member, slope / 2 / len(fits)) for fitted in fits for member in fitted.blend.members]
     return Blend.of(parts, level), level + slope * guesses, spread
 
 

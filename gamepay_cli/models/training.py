@@ -33,6 +33,9 @@ from gamepay_cli.models.table import FM_WITHOUT_GRAPH, LEARNERS
 from gamepay_cli.schemas import RULE_PREFIX
 from gamepay_cli.settings import Settings
 
+_SURELY_ENOUGH = 10_000
+"""Rows. No player has so many."""
+
 
 def fit_model(
     cohorts: Sequence[Cohort],
@@ -129,11 +132,16 @@ def _member_shares(stack: Stack) -> list[MemberShare]:
 
 
 def _require_both_classes(cohorts: Sequence[Cohort]) -> None:
-    labels = [c.labels if c.is_labeled is None else c.labels[c.is_labeled] for c in cohorts]
-    positives, everyone = sum(int(known.sum()) for known in labels), sum(map(len, labels))
-    if min(positives, max(int((~known).sum()) for known in labels)) < FOLDS:
+    """Counted in players, since all rows of one stay in one fold."""
+    rows = pl.concat(
+        pl.DataFrame({"id": x.ids, "label": x.labels}).filter(x.is_labeled is None or x.is_labeled)
+        for x in cohorts
+    )
+    positives, others = (rows.filter(label=x)["id"].head(_SURELY_ENOUGH) for x in (True, False))
+    if min(positives.n_unique(), others.n_unique()) < FOLDS:
+        did, everyone = rows.filter("label")["id"].n_unique(), rows["id"].n_unique()
         raise DataError(
-            f"Too few to learn from: {positives:,} of {everyone:,} candidates did what is to be "
+            f"Too few to learn from: {did:,} of {everyone:,} candidates did what is to be "
             f"predicted, and at least {FOLDS} who did and {FOLDS} who did not are needed. Try "
             "another --horizon, and check that all rows are loaded."
         )

@@ -11,6 +11,7 @@ import polars as pl
 
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.features.groups import in_groups
+from gamepay_cli.memory import release_memory
 from gamepay_cli.models.cohort import FEW_POSITIVES, Cohort, joined
 from gamepay_cli.named_flags import named, refuse_unused
 from gamepay_cli.periods import Span, require_history, shift
@@ -29,6 +30,7 @@ _WORTH_POOLING_TO = 3000
 _MOST_CUTOFFS, _FEW_CUTOFFS = 23, 4
 _MOST_ROWS = 160_000
 """Of all cohorts together, unless the rarer label is scarce."""
+_MANY_PLAYERS = 1_000_000
 _WEEK = 7
 _SWOLLEN = 1.5
 
@@ -186,8 +188,13 @@ class DefaultTask(Task):
         It empties the table a column at a time, so that the two are never held together.
         """
         is_free, dropped = ~everyone["is_payer"].rechunk(), in_groups(everyone.columns, "payments")
-        columns = (everyone.drop_in_place(name) for name in everyone.columns)
-        return pl.DataFrame([x.filter(is_free) for x in columns if x.name not in dropped])
+        kept = []
+        for place, name in enumerate(everyone.columns, 1):
+            column = everyone.drop_in_place(name)
+            kept += [] if name in dropped else [column.filter(is_free)]
+            if place % 24 == 0 and len(is_free) > _MANY_PLAYERS:
+                release_memory()  # polars cannot reuse what numpy has freed.
+        return pl.DataFrame(kept)
 
     def candidates(self, stored: pl.LazyFrame, logs: Logs, start: date, end: date) -> pl.DataFrame:
         return stored.collect()

@@ -116,3 +116,10 @@ def test_a_player_pooled_from_two_cutoffs_is_held_out_of_both_at_once():
     assert (first == second).all()
     assert set(first) == set(range(FOLDS))
     assert len(split.sample) == pytest.approx(3 * split.labels.sum(), abs=FOLDS)
+
+
+def test_one_players_many_rows_are_too_few_to_learn_from():
+    known = cohort(0, smooth, size=300)
+    weeks = [replace(known, labels=np.arange(300) == 0, age=7 * week) for week in range(6)]
+    with pytest.raises(DataError, match="1 of 300 candidates"):
+        fit_model(weeks, Settings(model="logistic"))

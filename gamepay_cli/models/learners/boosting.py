@@ -22,7 +22,7 @@ from gamepay_cli.models.learners.members import (
     log_loss_slopes,
     relevelled_log_loss,
 )
-from gamepay_cli.models.learners.trees import Grower, Shape, Trees, leaf
+from gamepay_cli.models.learners.trees import Grower, Shape, Trees, by_field, leaf
 from gamepay_cli.settings import Settings
 
 Rows = tuple[Codes, Array]
@@ -67,10 +67,10 @@ class Boosting:
         self, grown: Iterator[Array], held: Codes, scores: Array, loss: Callable[[Array], float]
     ) -> list[Array]:
         """The trees up to the one after which the held-out rows' loss was least."""
-        trees, losses, best = [], [], 0
+        trees, losses, best, columns = [], [], 0, by_field(held)
         for tree in islice(grown, _MOST_TREES):
             trees.append(tree)
-            scores = scores + Trees.of([tree], self.shape.depth).predict(held)
+            scores = scores + Trees.of([tree], self.shape.depth).predict_by_field(columns)
             losses.append(loss(scores))
             best = len(trees) - 1 if losses[-1] < losses[best] else best
             if len(trees) - best > 1.5 / self.rate:
