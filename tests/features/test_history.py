@@ -1,6 +1,7 @@
 """The history that rolls forward, against going through every row."""
 
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from gamepay_cli.features.behavior import behavior
 from gamepay_cli.features.history import rolled
 from gamepay_cli.features.rollups import Rollup, roll_up
 from gamepay_cli.schemas import TABLES
+from tests.games import small_game, written
 
 CUTOFF = datetime(2025, 3, 1, tzinfo=UTC)
 EVENTS = st.tuples(st.sampled_from("abc"), st.integers(1, 40), st.sampled_from(["raid", "shop"]))
@@ -56,3 +58,16 @@ def test_any_path_gives_the_same_history_and_it_is_that_of_the_rows(events, firs
         }
         own = {name: found[name][row] for name in expected}
         assert own == pytest.approx(expected, abs=1e-3, nan_ok=True)
+
+
+def test_a_history_is_stored_only_when_the_last_one_ends_before_the_window(gamepay):
+    gamepay("ingest", written(small_game(), Path("game")))
+
+    def histories_after(day):
+        for command in "build-graph", "features":
+            gamepay(command, "--as-of", day, "--window", 7)
+        return sorted(path.parent.name for path in Path().glob("*/rollups/*/history.json"))
+
+    assert histories_after("2025-01-08") == []
+    assert histories_after("2025-01-20") == histories_after("2025-01-27") == ["2025-01-20"]
+    assert histories_after("2025-01-28") == ["2025-01-20", "2025-01-28"]
