@@ -224,12 +224,16 @@ class Ties:
     def _versions(self, incoming: Sequence[NewFile]) -> Iterator[dict[NewFile, pl.DataFrame]]:
         """Groups files in a row as shards of one version, until one repeats half of its ties."""
         version: dict[NewFile, pl.DataFrame] = {}
+        seen: list[pl.Series] = []
         for one in incoming:
             rows = self._snapshots.read(self._table, one.snapshot_parts(self._table))
             rows = rows[[*self._keys, "left_at", LABEL]]
-            if version and 2 * self._among(rows, list(version.values())).sum() >= rows.height > 0:
-                yield version
-                version = {}
+            if incoming[1:]:
+                hashes = self._hashes(rows)
+                if version and 2 * _are_among(hashes, pl.concat(seen)).sum() >= rows.height > 0:
+                    yield version
+                    version, seen = {}, []
+                seen.append(hashes)
             version[one] = rows
         if version:
             yield version
@@ -314,12 +318,16 @@ class Ties:
         return rows.with_columns(pl.lit(label).alias(LABEL), ends.alias(ENDS))[[*new.columns, ENDS]]
 
     def _among(self, rows: pl.DataFrame, others: Sequence[pl.DataFrame]) -> pl.Series:
-        """Whether each tie is one of some others. A friendship is the same from either side."""
+        """Whether each tie is one of some others."""
+        known = map(self._hashes, (rows.clear(), *(others if rows.height else ())))
+        return _are_among(self._hashes(rows), pl.concat(known))
+
+    def _hashes(self, rows: pl.DataFrame) -> pl.Series:
+        """One for each tie. A friendship is the same from either side."""
         key = [pl.col(name) for name in self._keys]
         if self._table == "friends":
             key[:2] = pl.min_horizontal(key[:2]), pl.max_horizontal(key[:2]).alias("other")
-        hashes, *known = (x.select(key).hash_rows() for x in (rows, rows.clear(), *others))
-        return hashes.is_in(pl.concat(known).implode())
+        return rows.select(key).hash_rows()
 
     def _refuse_if_shrunken(
         self, one: NewFile, replaced: Sequence[LoadedFile], gone: int, listed: int
@@ -336,6 +344,13 @@ class Ties:
                 f"so it may be cut off. Nothing was loaded. If they have ended, add {flag}. If it "
                 "lists only new ties, use --reload append."
             )
+
+
+def _are_among(hashes: pl.Series, known: pl.Series) -> pl.Series:
+    """`is_in` makes a set of its argument, so that is first cut down where it is the longer."""
+    if len(known) > 2 * len(hashes):
+        known = known.filter(known.is_in(hashes.implode()))
+    return hashes.is_in(known.implode())
 
 
 def _ends(one: NewFile, new: pl.DataFrame, is_complete: bool) -> pl.Expr:

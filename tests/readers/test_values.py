@@ -9,6 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from gamepay_cli.readers.batch import Cells, Conventions, numbered
+from gamepay_cli.readers.values.numbers import parse_attribute
+from gamepay_cli.readers.values.texts import NULLS
 from tests.readers.loads import column_of, load, refusal, stored, utc
 
 LONG = 76561198000000001
@@ -194,3 +197,15 @@ def test_amounts_that_are_converted_already_need_no_rates():
 def test_an_id_that_starts_like_packed_data_is_read():
     load("events.csv", "player_id,time\nx^1Bob,2025-03-01\n")
     assert stored("events", "player_id") == ["x^1Bob"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["1,5", "2", "NA", None], ["TRUE", " de ", "", "é"], [7, None, 7, 8], ["1.5", "-"] * 2],
+)
+def test_a_long_attribute_reads_as_a_short_one(cells):
+    def parsed(values):
+        column = Cells(pl.Series("a", values), numbered(1, len(values)))
+        return parse_attribute(column, Conventions({}), NULLS, True).to_list()
+
+    assert parsed(cells * 300) == parsed(cells) * 300

@@ -49,6 +49,13 @@ def parse_attribute(
     cells: Cells, conventions: Conventions, nulls: Sequence[str], is_point_usual: bool
 ) -> pl.Series:
     """Text, with numbers and flags spelled the same whichever format they came in."""
+    values = cells.values
+    if len(values) > _PROOF_ROWS and (values.dtype == pl.String or values.dtype.is_integer()):
+        firsts = values.arg_unique()
+        if len(firsts) < len(values) / 4:  # Each value is parsed once, where it first stands.
+            distinct = Cells(values[firsts], cells.lines[firsts])
+            parsed = parse_attribute(distinct, conventions, nulls, is_point_usual)
+            return values.replace_strict(distinct.values, parsed, return_dtype=pl.String)
     text = as_name(cells.values, nulls)
     lower = text.str.to_lowercase()
     text = lower.zip_with(lower.is_in(["true", "false"]), text)
