@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from gamepay_cli.commands.command import ASKING, WRITING, Command, job_flags
 from gamepay_cli.commands.terminal import cell, say, table
 from gamepay_cli.commands.wording import (
-    asked,
-    of_effects,
+    is_uplift,
     render_effects,
     target_in,
+    task_flags,
 )
 from gamepay_cli.flags import Given
 from gamepay_cli.plurals import counted, several
@@ -83,7 +83,7 @@ class Features(Command):
             for entry in result["cutoffs"]
         ]
         table(["Cut-off", "Active", "Payers so far", "Candidates", "Features", "State"], rows)
-        say(f"\nNext: gamepay train{asked(result)}")
+        say(f"\nNext: gamepay train{task_flags(result)}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +108,7 @@ class Train(Command):
             return run.train(job)
 
     def render(self, result: Json) -> None:
-        if of_effects(result):
+        if is_uplift(result):
             render_effects(result)
             return
         words = target_in(result).words
@@ -133,7 +133,7 @@ class Train(Command):
             say(f"  Held-out AUC {cell(held['auc'])}; the best simple rule has {cell(rule)}.")
             if not held["beats_rules"]:
                 say("  This model does not clearly beat the simple rules.")
-        say(f"\nNext: gamepay propagate{asked(result)}")
+        say(f"\nNext: gamepay propagate{task_flags(result)}")
 
 
 def _described(member: Json) -> str:
@@ -165,10 +165,10 @@ class Propagate(Command):
             return run.run_stage(job, "scores")
 
     def render(self, result: Json) -> None:
-        if of_effects(result):
+        if is_uplift(result):
             render_effects(result)
             return
-        words, flags = target_in(result).words, asked(result)
+        words, flags = target_in(result).words, task_flags(result)
         rows = [
             [
                 *(entry[key] for key in ("as_of", "model_as_of", "candidates")),

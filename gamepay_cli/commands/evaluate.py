@@ -8,10 +8,10 @@ from gamepay_cli.commands.command import ASKING, WRITING, Command, job_flags
 from gamepay_cli.commands.money import render_trials
 from gamepay_cli.commands.terminal import cell, percent, say, table
 from gamepay_cli.commands.wording import (
-    asked,
-    of_effects,
+    is_uplift,
     render_effects,
     target_in,
+    task_flags,
     total_name,
 )
 from gamepay_cli.flags import Given, option
@@ -70,7 +70,7 @@ class Evaluate(Command):
             return run.evaluate(job, extras)
 
     def render(self, result: Json) -> None:
-        if "cohorts" in result or of_effects(result):
+        if "cohorts" in result or is_uplift(result):
             (render_trials if "cohorts" in result else render_effects)(result)
             return
         render_backtest(result, result["shipped"], in_full=True)
@@ -78,7 +78,7 @@ class Evaluate(Command):
             if name in result:
                 say()
                 render_part(result[name], target_in(result))
-        say(f"\nNext: gamepay scores{asked(result)} --top 20, or gamepay report")
+        say(f"\nNext: gamepay scores{task_flags(result)} --top 20, or gamepay report")
 
 
 def render_backtest(result: Json, shipped: Json | None, in_full: bool) -> None:

@@ -11,11 +11,11 @@ from gamepay_cli.commands.ingest import Loading, render_load
 from gamepay_cli.commands.money import Ltv
 from gamepay_cli.commands.terminal import cell, say, table
 from gamepay_cli.commands.wording import (
-    asked,
-    of_effects,
+    is_uplift,
     render_effect_model,
     render_effect_scores,
     target_in,
+    task_flags,
     task_in,
     written_to,
 )
@@ -137,7 +137,7 @@ class Run(Loading):
         for written in result["outputs"]:
             say(f"Wrote {written_to(written)}.")
         if result["targets"]:
-            say(f"Next: gamepay scores{asked(result)} --top 20 --reasons, or gamepay report")
+            say(f"Next: gamepay scores{task_flags(result)} --top 20 --reasons, or gamepay report")
         else:
             say(f"Next: gamepay scores --target {next(iter(result['ltv']))} --top 20 --reasons")
 
@@ -145,7 +145,7 @@ class Run(Loading):
 def _render_one(result: Json) -> None:
     if flags := as_flags(result["settings"]):
         say(f"Settings:{flags}")
-    if of_effects(result):
+    if is_uplift(result):
         render_effect_model(result["evaluation"])
         say()
         render_effect_scores(result)

@@ -10,7 +10,7 @@ from gamepay_cli.commands.money import render_value, render_values
 from gamepay_cli.commands.terminal import Terminal, chance, say, table
 from gamepay_cli.commands.wording import (
     change,
-    of_effects,
+    is_uplift,
     target_in,
     task_in,
     written_to,
@@ -130,7 +130,7 @@ class Scores(Command):
             return
         players, who = result["scores"], " newcomers" if result["newcomers"] else ""
         target = target_in(result)
-        what = f"Chance of {target.chance_of}" + " with no offer" * of_effects(result)
+        what = f"Chance of {target.chance_of}" + " with no offer" * is_uplift(result)
         say(
             f"{what} within {counted(result['horizon'], 'day')} of "
             f"{result['as_of']}, top {len(players):,} of {result['candidates']:,}{who}:"

@@ -7,7 +7,7 @@ from gamepay_cli.commands.campaign_lists import policy_rules
 from gamepay_cli.commands.command import ASKING, Command, every_stage, job_flags
 from gamepay_cli.commands.terminal import percent, say, table
 from gamepay_cli.commands.wording import (
-    asked,
+    task_flags,
     task_in,
     total_name,
 )
@@ -86,9 +86,9 @@ def _render_standing(folder: str, states: Json) -> None:
 
 def _next_step(result: Json) -> str:
     """A workspace that is only used for other targets is not told what first purchases lack."""
-    is_unused = not (asked(result["settings"]) or result["stages"])
+    is_unused = not (task_flags(result["settings"]) or result["stages"])
     task = next(iter(result["targets"].values()), result) if is_unused else result
-    flags = asked(task["settings"])
+    flags = task_flags(task["settings"])
     command = f"gamepay scores{flags} --top 20" if task["fresh"] else f"gamepay run{flags}"
     return task["problem"] or f"Next: {command}"
 

@@ -26,7 +26,7 @@ def target_in(result: Json) -> "Target":
     return target_named(result.get("outcome") or result["target"])
 
 
-def asked(result: Json) -> str:
+def task_flags(result: Json) -> str:
     """The flags that name a result's task again, each after a space."""
     return as_flags({name: result[name] for name in IDENTITY})
 
@@ -36,7 +36,7 @@ def total_name(label: "Label") -> str:
     return label.total.removeprefix("expected_").replace("_", " ")
 
 
-def of_effects(result: Json) -> bool:
+def is_uplift(result: Json) -> bool:
     """Whether a result comes from the stages that learn an offer's effect."""
     return task_in(result).pipeline == "effects"
 
