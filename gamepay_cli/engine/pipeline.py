@@ -235,7 +235,9 @@ class Pipeline(Question):
         """For each of these candidates, a list of up to three things that most raise the score."""
         from gamepay_cli.models.reasons import reasons
 
-        return pl.Series("reasons", self.worded(reasons, ids), pl.List(pl.String))
+        # polars reads text twenty times as fast as lists, and no printable text holds a zero.
+        joined = ["\0".join(each) for each in self.worded(reasons, ids)]
+        return pl.Series("reasons", joined, pl.String).str.split("\0")
 
     def worded(self, word: Callable[..., T], ids: pl.Series) -> T:
         """What a function of `models.reasons` makes of some candidates' stored scores."""
@@ -253,6 +255,7 @@ class Pipeline(Question):
             staying = None if target.is_wanted else 1 - scored["probability"].to_numpy()
             window = self.settings.window
             peers = target.with_rules(peers_among(everyone, target.idle, window, staying))
+            del everyone
             return word(model, chosen, peers, propagated, window, target.rules)
 
 

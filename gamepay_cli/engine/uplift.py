@@ -319,6 +319,7 @@ class UpliftPipeline(UpliftQuestion, Pipeline):
         chosen = everyone[positions(ids, everyone["player_id"])]
         gain = BestGain(model.encoding, model, model.prior_in(chosen), direction)
         peers = peers_among(everyone, pl.col("recency"), window := self.settings.window)
+        del everyone
         return word(gain, chosen, peers, np.zeros(len(ids), np.float32), window, {})
 
 
@@ -335,14 +336,15 @@ def _read_models(output: Output[UpliftSummary]) -> list["UpliftModel"]:
 
 def _candidates(question: UpliftQuestion, as_of: date) -> tuple[pl.DataFrame, pl.DataFrame]:
     """What the model reads, and the outcome's own scores if the members had any. Both by id."""
-    features = FEATURES.require(question.for_features, as_of).stored.frame("features")
+    stored = FEATURES.require(question.for_features, as_of).stored
+    rows = pl.scan_parquet(stored.read_bytes("features"))
     if question.for_features.task.shares_features:
-        features = features.filter(question.target.scored)
+        rows = rows.filter(question.target.scored)
     if not question.has_prior:
-        return features, features.select("player_id")
+        return (features := rows.collect()), features.select("player_id")
     scores = SCORES.require(question.under(question.settings), as_of).stored.frame("scores")
     scores = scores.sort("player_id").drop("score", "base_score", "rank")
-    features = features.join(scores, "player_id", "semi", maintain_order="left")
+    features = rows.filter(pl.col("player_id").is_in(scores["player_id"].implode())).collect()
     return features.with_columns(scores[question.target.label.column].alias(PRIOR)), scores
 
 

@@ -21,6 +21,7 @@ from gamepay_cli.uplift.experiment import PRIOR, Experiment, Integers, Numbers, 
 from gamepay_cli.uplift.model import Link, OfferEffect, Shift, UpliftModel, calibration_bands
 from gamepay_cli.uplift.regression import (
     Targets,
+    chance_of_effect,
     fit_line,
     fit_slopes,
     fit_steps,
@@ -36,6 +37,7 @@ SHARED_TRAINING = 2**0.5
 _LEVEL = 0.025
 _NEWTON_STEPS = 3
 _AMOUNT_CAP = 0.98
+_ENOUGH_TO_CHOOSE = 150_000
 
 Mask = NDArray[np.bool_]
 
@@ -103,7 +105,7 @@ class _Learner:
         """The offer's model, and the effect on each member by a model that other folds chose."""
         experiment, everyone = self._experiment, np.ones(len(self.folds), bool)
         name, share = experiment.offers[arm - 1], float(experiment.chances[:, arm].mean())
-        plain = OfferEffect(name, share, self._relative(arm, everyone), None)
+        plain = OfferEffect(name, share, self._relative(arm, everyone) * self._is_real(arm), None)
         shifts = self._unseen([self._fit_shift(arm, ~held) for held in self._held])
         judged, slope = self._chosen_apart(arm, shifts), self.link.slope(self.expected)
         trust, evidence = self._validated(arm, shifts, everyone)
@@ -120,8 +122,9 @@ class _Learner:
     def _chosen_apart(self, arm: int, shifts: Numbers) -> Numbers:
         """Each fold's effects, with the shift trusted as far as it came true among the others."""
         inner, effects = np.zeros((len(self._held), len(shifts))), np.empty(len(shifts))
+        is_sampled = np.arange(len(shifts)) % (1 + len(shifts) // _ENOUGH_TO_CHOOSE) == 0
         for (one, first), (other, second) in combinations(enumerate(self._held), 2):
-            fitted = self._fit_shift(arm, ~first & ~second)
+            fitted = self._fit_shift(arm, ~first & ~second & is_sampled)
             inner[one, second], inner[other, first] = (
                 fitted.predict(self._codes[held]) for held in (second, first)
             )
@@ -157,7 +160,8 @@ class _Learner:
     def _validated(self, arm: int, shifts: Numbers, among: Mask) -> tuple[float, float]:
         """The share of the predicted differences that was seen, and that in standard errors.
 
-        Both are 0 unless it is clearly above none.
+        Both are 0 unless it is clearly above none. A line by worth was chosen by no search, so it
+        is trusted on its own evidence.
         """
         inside, level = self._compared(arm) & among, _LEVEL / len(self._experiment.offers)
         rows, folds = self._rows(arm, inside), self.folds[inside]
@@ -165,8 +169,11 @@ class _Learner:
         spread = shifts[inside] - totals[folds] / sizes[folds]
         terms = rows.weights * spread * (rows.targets - rows.mean)
         found = mean_of(terms, self._experiment.unit[inside], SHARED_TRAINING)
-        if spread.std() < 1e-6 or not found.error or found.value <= -ndtri(level) * found.error:
+        if spread.std() < 1e-6 or not found.error:
             return 0.0, 0.0
+        if found.value <= -ndtri(level) * found.error:
+            line = self.worth and fit_line(rows, self.worth.blend, -ndtri(level / 4)).members
+            return float(bool(line)), 0.0
         slope = found.value / float(np.mean(rows.weights * spread**2))
         return min(slope, 1.0), found.value / found.error
 
@@ -177,6 +184,14 @@ class _Learner:
         # A holdout in which nobody converted counts as if half a member had.
         least = experiment.outcome.max() / 2 / max(np.sum(rows & (experiment.arm == 0)), 1)
         return (experiment.mean_in(arm, rows) - without) / (without or least or 1)
+
+    def _is_real(self, arm: int) -> float:
+        """The chance that an offer has an effect on average. Most change less than a half."""
+        experiment, could = self._experiment, self._experiment.chances[:, arm] > 0
+        signals = experiment.effect_signals(self.expected)[could, arm - 1]
+        found = mean_of(signals, experiment.unit[could])
+        largest = self.link.slope(self.expected[could].mean()) / 2
+        return float(chance_of_effect(*np.array([found.value, found.error**2, largest])))
 
     def _unseen(self, fits: list[Blend]) -> Numbers:
         scores = np.empty(len(self.folds))

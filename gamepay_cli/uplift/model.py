@@ -13,13 +13,11 @@ from gamepay_cli.models.encoding import Codes, Encoding
 from gamepay_cli.models.model import Blend
 from gamepay_cli.results import Json
 from gamepay_cli.uplift.experiment import PRIOR, Numbers
-from gamepay_cli.uplift.regression import band_edges
+from gamepay_cli.uplift.regression import band_edges, chance_of_effect
 from gamepay_cli.uplift.worth import Worth
 
 _CLEAR = 2
 """Standard errors by which two effects must differ to be told apart."""
-_ODDS = 2
-"""Of no effect on a band of players, before its outcomes are seen."""
 _UNCORRECTED = 0.02
 """The share of a prediction that stays as it was, which keeps players in strict order."""
 
@@ -46,18 +44,17 @@ def calibration_bands(
 
     Most offers leave some players unmoved, and the noise among those would be taken for money
     where they spend most. So a band's effect is shrunk by the chance that it and the bands like it
-    have none, rather than one of any size up to the largest (a spike and slab).
+    have none.
     """
     band = np.searchsorted(band_edges(predicted, bands), predicted)
     sizes = np.bincount(band, weights)
     seen = np.bincount(band, weights * signals) / sizes
-    noise = np.bincount(band, np.square(weights * (signals - seen[band]))).clip(1e-100)
+    noise = np.bincount(band, np.square(weights * (signals - seen[band])))
     rising, errors = isotonic_regression(seen, weights=sizes).x, np.sqrt(noise) / sizes
     alike = np.abs(rising - rising[:, None]) <= _CLEAR * np.hypot(errors, errors[:, None])
-    total, variance = alike @ (sizes * rising), alike @ noise
-    slab = np.square(np.abs(rising).max() * (alike @ sizes)) / variance
-    odds = (total**2 / variance - np.log1p(slab)) / 2 - np.log(_ODDS)
-    levels = isotonic_regression(rising * expit(odds), weights=sizes).x
+    largest = np.abs(rising).max() * (alike @ sizes)
+    chances = chance_of_effect(alike @ (sizes * rising), alike @ noise, largest)
+    levels = isotonic_regression(rising * chances, weights=sizes).x
     ends = [np.quantile(predicted[band == number], [0, 1]) for number in range(len(sizes))]
     return np.concatenate(ends).tolist(), levels.repeat(2).tolist()
 
@@ -91,7 +88,7 @@ class OfferEffect:
     share: float
     """Of the members."""
     relative: float
-    """The average effect, over the average outcome with no offer."""
+    """The average effect, less what may be luck, over the average outcome with no offer."""
     shift: Shift | None
     """None unless players were shown to differ in their response."""
 

@@ -108,6 +108,7 @@ def test_exclusions_come_before_the_top_with_their_counts(select, gamepay):
         ("<!DOCTYPE html>\n<html><body>Sorry, try again</body></html>\n", "a web page"),
         ("502 Bad Gateway\n", "No id in"),
         ("Error\n", "No id in"),
+        ("429\n", "No id in"),
         ("email\nann@example.com\n", "No id in"),
     ],
 )

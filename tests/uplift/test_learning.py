@@ -104,3 +104,11 @@ def test_luck_among_those_who_spend_most_is_not_taken_for_money(gain):
         model = learn(test, 0, test.outcome * value)[0]
         errors.append(model.predict(FEATURES)[1][:, 0] @ value / (gain * YOUNG @ value) - 1)
     assert np.sum(np.abs(errors) > 0.25) <= 1
+
+
+def test_an_average_effect_that_may_be_luck_is_promised_only_in_part():
+    """Two standard errors, as one idle offer in forty shows."""
+    arm = np.arange(SIZE) % 2
+    paid = (np.arange(SIZE) // 2 % 1000 < 100 + 16 * arm) * 1.0
+    effects = learn(replace(experiment(0 * BASE), arm=arm, outcome=paid), 0)[0].predict(FEATURES)[1]
+    assert 0 < effects.mean() < 0.6 * 0.016

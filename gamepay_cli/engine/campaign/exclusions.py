@@ -162,10 +162,11 @@ def opt_out_faults(
 
 
 def _shapes(ids: pl.Series) -> pl.Series:
-    """What ids of one kind share: their signs, whether they have digits, and roughly a length."""
+    """What ids of one kind share: their signs, any digits and letters, and roughly a length."""
     plain = respelled(ids, "plain")
-    traits = plain.str.contains(r"\d").cast(TEXT) + (plain.str.len_chars() // 8).cast(TEXT)
-    return plain.str.replace_all(r"\w", "") + traits
+    digits, letters = (plain.str.contains(kind).cast(TEXT) for kind in (r"\d", r"\pL"))
+    length = (plain.str.len_chars() // 8).cast(TEXT)
+    return plain.str.replace_all(r"\w", "") + digits + letters + length
 
 
 def eligible_players(

@@ -20,7 +20,7 @@ from gamepay_cli.engine.rounds import data_end, local_midnight, member_outcomes,
 from gamepay_cli.errors import DataError, StageError, UsageError
 from gamepay_cli.job import Job
 from gamepay_cli.periods import midnight, shift
-from gamepay_cli.schemas import TIME
+from gamepay_cli.schemas import TEXT, TIME
 from gamepay_cli.settings import Settings
 from gamepay_cli.tasks.labels import Periods
 from gamepay_cli.tasks.targets import FirstPurchase
@@ -159,9 +159,9 @@ def _rounds_since_holdout(workspace: Workspace, end: date) -> list[Round]:
 
 def _everyone(tables: Tables, end: date) -> pl.Series:
     """Sorted, all who showed in the logs before `end`. No offer is what first made them show."""
-    pieces = (
-        piece["player_id"].unique()
-        for table in ("events", "matches", "payments")
-        for piece in tables.pieces(table, date.min, end, ["player_id"])
-    )
-    return pl.concat(pieces).unique().sort()
+    seen, distinct = pl.Series("player_id", [], TEXT), 0
+    for table in ("events", "matches", "payments"):
+        for piece in tables.pieces(table, date.min, end, ["player_id"]):
+            if len(seen.append(piece["player_id"].unique())) > 2 * distinct:
+                distinct = len(seen := seen.unique())
+    return seen.unique().sort()

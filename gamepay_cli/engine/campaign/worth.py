@@ -31,21 +31,21 @@ def spend_if_swayed(question: Question, as_of: date, ids: pl.Series) -> Numbers 
     """For some candidates, by those of their model's cut-off. None if they did not differ."""
     tested, trained = MODEL.behind(question, as_of)
     window = tested.calendar(tested.horizon_end(trained)).training_window()
-    if not (window and FEATURES.usable(tested, window.as_of)):
+    if not (window and (model := MODEL.usable(tested, trained))):
         return None
-    used = MODEL.require(tested, trained).summary.columns
-    stored = (FEATURES.require(tested, x).summary.columns.values() for x in (window.as_of, as_of))
-    names = set(used).intersection(*({name for group in x for name in group} for x in stored))
+    names = set(model.summary.columns)
+    for day in (window.as_of, as_of):
+        stored = FEATURES.usable(tested, day)
+        names &= set[str]().union(*stored.summary.columns.values()) if stored else set()
     telling = {*in_groups(names, "attributes", "payments"), *names.intersection(_OF_PLAY)}
+    if not telling:
+        return None
     columns = ["player_id", *sorted(telling)]
-    then = FEATURES.load_reached(tested, window.as_of, ["player_id"])["player_id"]
-    wanted = spend_of_wanted(tested, window.as_of, then)
+    like = FEATURES.load_reached(tested, window.as_of, columns)
+    wanted = spend_of_wanted(tested, window.as_of, like["player_id"])
     wanted = wanted.gather_every(1 + wanted.height // _SAMPLE)
-    like, spent = (
-        FEATURES.load_for(tested, window.as_of, wanted["player_id"], columns),
-        wanted["spend"],
-    )
-    if not (telling and spent.sum()):
+    like, spent = like[positions(wanted["player_id"], like["player_id"])], wanted["spend"]
+    if not spent.sum():
         return None
     encoding = Encoding.learn(like.drop("player_id"))
     if not (worth := Worth.learn(encoding.encode(like), spent.to_numpy())):
