@@ -57,7 +57,7 @@ def promised_and_true(case: str, players: int, seed: int, folder: Path) -> tuple
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--players", type=int, default=8000)
-    parser.add_argument("--games", type=int, default=5)
+    parser.add_argument("--games", type=int, default=10)
     size, table = parser.parse_args(), []
     measure.heading(f"Money promised after a test of {size.players:,} players")
     for case in CASES:
