@@ -103,7 +103,8 @@ class Config:
         if "into" not in values or values.get("driver") in (None, SQLITE, DUCKDB):
             values["output"] = self._located(entry["output"])
         with naming(named := converted(kind, entry)):
-            return Output(built(kind, values), named, built(Destination, values).database)
+            command, database = built(kind, values), built(Destination, values).database
+        return Output(command, named, database, bool(database) and "campaign" not in words)
 
     def _located(self, path: str) -> str:
         """A path is relative to the file. An address, which may hold a password, is left."""

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gamepay_cli.commands.command import WRITING, Command, job_flags, targets_option
 from gamepay_cli.commands.evaluate import render_backtest
@@ -45,6 +46,8 @@ class Output:
     command: Command
     named: Given
     database: DatabaseAddress | None
+    takes_past_nights: bool
+    """Whether it replaces one night's rows only, and records no campaign's round."""
 
     def check(self) -> None:
         """Log in to its server, so that a missing driver or a wrong password is said at once."""
@@ -99,12 +102,15 @@ class Run(Loading):
             end = job.workspace.tables.span().end
         why = f"{' and '.join(typed)} asks for other than gamepay.toml does" if typed else ""
         advice = "If every night is to run so, put that under [run]."
-        if not why and self.job.get("as_of", end) < end:
+        due = [] if typed else self.outputs
+        if due and self.job.get("as_of", end) < end:
+            due = [output for output in due if output.takes_past_nights]
             why = f"--as-of lies before the end of the logs, {end}"
             advice = "To write a past day, give --as-of and --output to the output's own command."
-        if why and self.outputs:
-            log.warning("No [[outputs]] were written, since %s. %s", why, advice)
-        return {**jsonable(result), "outputs": [] if why else [x.write() for x in self.outputs]}
+        if len(due) < len(self.outputs):
+            which = "Only databases'" if due else "No"
+            log.warning("%s [[outputs]] were written, since %s. %s", which, why, advice)
+        return {**jsonable(result), "outputs": [output.write() for output in due]}
 
     def _ad_hoc_flags(self) -> list[str]:
         """The flags with which it answers another question than the outputs' readers expect."""
@@ -117,8 +123,10 @@ class Run(Loading):
                 "--workspace": os.path.realpath(flags.get("workspace", DEFAULT_WORKSPACE)),
             }
 
-        usual = asked(self.standing)
-        return [x for x, value in asked({**vars(self), **self.job}).items() if value != usual[x]]
+        usual, typed = asked(self.standing), dict(asked({**vars(self), **self.job}))
+        if "workspace" not in self.standing and not Path(DEFAULT_WORKSPACE).is_dir():
+            del typed["--workspace"]  # There is no other.
+        return [name for name, value in typed.items() if value != usual[name]]
 
     def render(self, result: Json) -> None:
         if result["ingest"]:

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -143,6 +145,16 @@ def test_an_ad_hoc_run_leaves_the_nights_outputs_alone(gamepay, scored, flags):
     outcome = gamepay("run", *flags, "-q", "--json")
     assert (outcome.json["outputs"], Path("a.csv").read_text()) == ([], "tonight's")
     assert "No [[outputs]] were written" in outcome.message
+
+
+def test_the_only_workspace_and_a_past_nights_rows_are_written(gamepay, scored):
+    shutil.move(scored, "elsewhere")
+    Path("gamepay.toml").write_text('[[outputs]]\noutput = "night.db"\ninto = "scores"\n')
+    for day in TODAY, JUDGED:
+        outcome = gamepay("run", "-w", "elsewhere", "--as-of", day, "-q", "--json")
+        assert (len(outcome.json["outputs"]), outcome.err) == (1, "")
+    with closing(sqlite3.connect("night.db")) as database:
+        assert database.execute("SELECT count(DISTINCT as_of) FROM scores").fetchone() == (2,)
 
 
 @pytest.mark.parametrize(

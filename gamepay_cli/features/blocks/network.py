@@ -53,11 +53,14 @@ def position_features(
 
 
 def _is_top(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """The highest tenth. A tie across the boundary is left out whole, so ids decide nothing."""
+    """The highest tenth. A tie across the boundary is left out whole, so ids decide nothing.
+
+    Rounding may part equal values by a few bits, and they still count as tied.
+    """
     if not len(values):
         return np.zeros(0, np.bool_)
     boundary = len(values) - 1 - int(len(values) * _TOP_SHARE)
-    return np.asarray(values > np.partition(values, boundary)[boundary])
+    return np.asarray(values > (1 + 1e-6) * np.partition(values, boundary)[boundary])
 
 
 def _ties(player: PlayerProfile) -> str | None:
