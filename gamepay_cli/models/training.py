@@ -132,13 +132,13 @@ def _member_shares(stack: Stack) -> list[MemberShare]:
 
 
 def _require_both_classes(cohorts: Sequence[Cohort]) -> None:
-    """Counted in players, since all rows of one stay in one fold."""
+    """All rows of a player stay in one fold, so each label needs two players too."""
     rows = pl.concat(
         pl.DataFrame({"id": x.ids, "label": x.labels}).filter(x.is_labeled is None or x.is_labeled)
         for x in cohorts
     )
-    positives, others = (rows.filter(label=x)["id"].head(_SURELY_ENOUGH) for x in (True, False))
-    if min(positives.n_unique(), others.n_unique()) < FOLDS:
+    sides = (rows.filter(label=x)["id"].head(_SURELY_ENOUGH) for x in (True, False))
+    if any(len(ids) < FOLDS or ids.n_unique() < 2 for ids in sides):
         did, everyone = rows.filter("label")["id"].n_unique(), rows["id"].n_unique()
         raise DataError(
             f"Too few to learn from: {did:,} of {everyone:,} candidates did what is to be "

@@ -123,3 +123,11 @@ def test_one_players_many_rows_are_too_few_to_learn_from():
     weeks = [replace(known, labels=np.arange(300) == 0, age=7 * week) for week in range(6)]
     with pytest.raises(DataError, match="1 of 300 candidates"):
         fit_model(weeks, Settings(model="logistic"))
+
+
+@pytest.mark.parametrize("model", ["auto", "logistic", "svm"])
+def test_two_players_many_rows_leave_every_fold_both_labels(model):
+    known = cohort(0, smooth, size=300)
+    weeks = [replace(known, labels=np.arange(300) < 2, age=7 * week) for week in range(6)]
+    fitted, _ = fit_model(weeks, Settings(model=model))
+    assert fitted.score(known.features, None)["probability"].is_between(0, 1).all()
