@@ -1,25 +1,23 @@
 """Drift and the track record, from the snapshots as they are stored, fresh or not."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any
 
 import polars as pl
 
 from gamepay_cli.engine.examples import load_outcomes, without_offers
-from gamepay_cli.engine.features import FEATURES
-from gamepay_cli.engine.model import MODEL
+from gamepay_cli.engine.features import FEATURES, reached
+from gamepay_cli.engine.model import MODEL, read_model
 from gamepay_cli.engine.question import Question
 from gamepay_cli.engine.scores import SCORES
-from gamepay_cli.engine.stage import TaskStage
 from gamepay_cli.errors import DataError, StageError
 from gamepay_cli.evaluation.amounts import gini
 from gamepay_cli.evaluation.drift import SHIFTED, FeatureDrift, ScoreDrift
 from gamepay_cli.evaluation.metrics import Ranking
 from gamepay_cli.features.groups import is_steady
 from gamepay_cli.results import FLATTENED
+from gamepay_cli.workspace.manifests import Stored
 
 TRACKED_NIGHTS = 10
 _SAMPLE = 50_000
@@ -61,32 +59,29 @@ class PastNight:
 
 
 def drift(question: Question) -> Drift:
-    """How the newest features and scores differ from those nearest the newest model's cut-off."""
-    trained = max(MODEL.days(question), default=date.min)
+    """How the newest features differ from those nearest the newest model's cut-off.
 
-    def since(
-        stage: TaskStage[Question, Any],
-        sample: Callable[[pl.LazyFrame], pl.LazyFrame],
-        compare: Callable[[pl.DataFrame, pl.DataFrame], FeatureDrift | ScoreDrift],
-    ) -> DriftSince | None:
-        stored = {day: output.stored for day, output in stage.newest_first(question)}
-        if len(stored) < 2:
-            return None
-        newest, *others = stored
-        earlier = min(others, key=lambda day: abs(day - trained))
-        try:
-            files = (stored[day].read_bytes(stage.name) for day in (earlier, newest))
-            frames = [_thinned(sample(pl.scan_parquet(file))) for file in files]
-        except StageError:  # `status` names a damaged stage in its own table.
-            return None
-        return DriftSince(newest, earlier, compare(*frames)) if min(map(len, frames)) else None
-
-    def steady(rows: pl.LazyFrame) -> pl.LazyFrame:
-        names = (name for name in rows.collect_schema() if name != "player_id" and is_steady(name))
-        return rows.filter(question.task.scored).select(names)
-
-    features = since(FEATURES, steady, FeatureDrift.between)
-    return Drift(SHIFTED, features, since(SCORES, lambda rows: rows, ScoreDrift.between))
+    That model scores both sets, since two models' probabilities differ for the same players too.
+    """
+    trained, model = next(MODEL.newest_first(question), (date.min, None))
+    stored = {day: output.stored for day, output in FEATURES.newest_first(question)}
+    if len(stored) < 2:
+        return Drift()
+    newest, *others = stored
+    earlier = min(others, key=lambda day: abs(day - trained))
+    features = scores = None
+    with suppress(StageError):  # `status` names a damaged stage in its own table.
+        samples = {day: _sample(question, stored[day]) for day in (earlier, newest)}
+        if min(map(len, samples.values())):
+            steady = (x.select(filter(is_steady, x.columns)) for x in samples.values())
+            features = DriftSince(newest, earlier, FeatureDrift.between(*steady))
+        if model and question.tables.logged_days():
+            fitted, target = read_model(model), question.target
+            rows = [target.with_rules(reached(question, *sample)) for sample in samples.items()]
+            if min(map(len, rows)):
+                found = ScoreDrift.between(*(fitted.score(x, None) for x in rows))
+                scores = DriftSince(newest, earlier, found)
+    return Drift(SHIFTED, features, scores)
 
 
 def track_record(question: Question) -> list[PastNight]:
@@ -102,9 +97,10 @@ def track_record(question: Question) -> list[PastNight]:
     return record
 
 
-def _thinned(rows: pl.LazyFrame) -> pl.DataFrame:
+def _sample(question: Question, features: Stored) -> pl.DataFrame:
+    rows = pl.scan_parquet(features.read_bytes("features")).filter(question.task.scored)
     count = rows.select(pl.len()).collect().item()
-    return rows.gather_every(1 + count // _SAMPLE).collect(engine="streaming")
+    return rows.drop("player_id").gather_every(1 + count // _SAMPLE).collect(engine="streaming")
 
 
 def _outcome(question: Question, as_of: date, scored: pl.DataFrame) -> PastNight:

@@ -40,8 +40,16 @@ def test_a_column_that_changed_its_unit_is_named(gamepay, workspace):
     assert "most of all age" in gamepay("status").out
 
 
+def test_a_refitted_model_is_no_shift_of_the_players(gamepay, workspace):
+    gamepay("train", "--model", "logistic", "--as-of", "2025-03-25")
+    gamepay("propagate", "--as-of", "2025-03-31")
+    scores = drift(asked_of(workspace)).scores
+    assert (str(scores.reference), scores.found.shifted) == ("2025-03-25", False)
+
+
 def test_missing_and_damaged_snapshots_are_left_out(workspace, tmp_path):
-    Path(workspace, "snapshots/2025-03-25/scores.parquet").write_bytes(b"")
+    for name in ("features", "scores"):
+        Path(workspace, f"snapshots/2025-03-25/{name}.parquet").write_bytes(b"")
     for folder in (workspace, tmp_path / "empty"):
         assert drift(asked_of(folder)).scores is None
         assert track_record(asked_of(folder)) == []
