@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gamepay_cli.campaigns import GROUPS
+from gamepay_cli.campaigns.readout import RatioCheck, ratio_check
 from gamepay_cli.campaigns.selection import numbered
 from gamepay_cli.campaigns.statistics import Integers
 from gamepay_cli.campaigns.strata import Balance, Split, by_entry
@@ -56,6 +57,18 @@ def split_of(
             f"the offer changed it, add --ignore-attribute {name}."
         )
     return split
+
+
+def check_sizes(members: pl.DataFrame, round_: Round) -> RatioCheck | None:
+    """Of a row for each player and group. None for one side, or for groups that overlap."""
+    side = pl.when("held_out").then(pl.lit("held_out")).otherwise(pl.lit("offered"))
+    planned = {"offered": 1 - round_.terms.holdout, "held_out": round_.terms.holdout}
+    if round_.is_imported:
+        side, planned = pl.col("group"), round_.terms.shares
+    overlap = round_.is_imported and members["player_id"].is_duplicated().any()
+    if overlap or sum(map(bool, planned.values())) < 2:
+        return None
+    return ratio_check(dict(members.group_by(side).agg(pl.n_unique("unit")).rows()), planned)
 
 
 def _arms(players: pl.DataFrame) -> Integers:

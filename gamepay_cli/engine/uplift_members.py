@@ -153,17 +153,25 @@ def uplifts_asked(workspace: Workspace) -> list[Json]:
 
 def finished_players(question: UpliftQuestion, as_of: date) -> pl.DataFrame:
     """`member_outcomes` and `stratum` of those past their horizon who could have the outcome."""
-    from gamepay_cli.engine.split import split_of
+    from gamepay_cli.engine.split import check_sizes, split_of
 
     (members, end), tables = question.finished(as_of), question.tables
     players = member_outcomes(tables, members, question.target, question.horizon, midnight(end))
+    last = question.rounds[-1]
+    # Shares of 1 each stand for none given, and then any split may have been the plan.
+    is_planned = last.is_imported and set(last.terms.shares.values()) != {1}
+    if is_planned and (sizes := check_sizes(question.entries, last)) and not sizes.passed:
+        raise DataError(
+            f"The groups of campaign {question.campaign} are not the size that --share planned, so "
+            "players may be missing from one. Import the whole assignment again with --force."
+        )
     players = players.filter(~pl.col("paid_before")) if question.target.excludes_payers else players
     if players.is_empty():
         raise DataError(
             f"All players of campaign {question.campaign} had paid before. Check --outcome."
         )
     ignored = question.named.get("ignore_attribute", ())
-    split = split_of(tables, question.rounds[-1], players, question.settings.fixed, ignored)
+    split = split_of(tables, last, players, question.settings.fixed, ignored)
     return players.with_columns(stratum=split.stratum)
 
 

@@ -129,6 +129,13 @@ def test_a_failed_check_of_the_split_withholds_the_verdict(trial):
     assert not [word for word in ("real", "won", "p-value") if word in text]
 
 
+def test_no_uplift_is_learnt_from_groups_that_lost_players(trial, gamepay):
+    events = pl.concat(rows(day % 7 == NUMBER % 7, day + 0.5) for day in range(40))
+    shares = ("--share", "sale=60", "--share", "holdout=40")
+    trial(sides(~FIFTH), 30, rows(LOT < 20, 32.1, amount=5.0), *shares, events=events)
+    assert "players may be missing" in gamepay("run", "--target", "uplift:c", code=3).message
+
+
 def test_a_purchase_dated_on_the_day_of_the_send_counts(trial):
     paid = pl.concat([rows(LOT < 2, 13, amount=5.0), rows(HALF & (LOT > 95), 10, amount=5.0)])
     whole = trial(sides(HALF), 10.4, paid, till=0)("--json").json["holdout"][0]

@@ -10,7 +10,7 @@ import polars as pl
 from gamepay_cli.campaigns import CONTROL, NO_SOCIAL, PRIOR
 from gamepay_cli.campaigns.findings import findings, split_faults
 from gamepay_cli.campaigns.gates import payments_stopped
-from gamepay_cli.campaigns.readout import CampaignResult, Maturity, RatioCheck, Readout, ratio_check
+from gamepay_cli.campaigns.readout import CampaignResult, Maturity, Readout
 from gamepay_cli.campaigns.statistics import Anytime
 from gamepay_cli.engine.campaign.before_the_draw import (
     scores_before,
@@ -28,7 +28,7 @@ from gamepay_cli.engine.rounds import (
     offers_sent,
     require_rounds,
 )
-from gamepay_cli.engine.split import split_of
+from gamepay_cli.engine.split import check_sizes, split_of
 from gamepay_cli.errors import DataError, UsageError
 from gamepay_cli.job import Job
 from gamepay_cli.named_flags import refuse_unused
@@ -152,7 +152,7 @@ def _result(
         baseline=baseline,
         groups=readout.groups(baseline),
         holdout=holdout,
-        ratio_check=_ratio_check(players, last),
+        ratio_check=check_sizes(players.explode("groups").rename({"groups": "group"}), last),
         offers=offers,
         adjusted=trial.adjusted(outcome) if trial else None,
         anytime=Anytime(**vars(whole.anytime), revenue=revenue) if whole and revenue else None,
@@ -216,15 +216,3 @@ def _other_contacts(job: Job, name: str, players: pl.DataFrame, days: int) -> Js
     during = contacts.filter("held_out", since.is_between(0, days, closed="left"))
     counts = {"contacted_before": before, "holdout_contacted": during}
     return {key: rows["player_id"].n_unique() for key, rows in counts.items()}
-
-
-def _ratio_check(players: pl.DataFrame, round_: Round) -> RatioCheck | None:
-    """None where the test has no meaning: for one side, or for groups that overlap."""
-    side = pl.when("held_out").then(pl.lit("held_out")).otherwise(pl.lit("offered"))
-    planned = {"offered": 1 - round_.terms.holdout, "held_out": round_.terms.holdout}
-    if round_.is_imported:
-        side, planned = pl.col("groups").list.first(), round_.terms.shares
-    overlap = round_.is_imported and (players["groups"].list.len() > 1).any()
-    if overlap or sum(map(bool, planned.values())) < 2:
-        return None
-    return ratio_check(dict(players.group_by(side).agg(pl.n_unique("unit")).rows()), planned)
