@@ -12,7 +12,7 @@ import polars as pl
 from gamepay_cli.periods import midnight
 from gamepay_cli.schemas import TABLES
 from gamepay_cli.settings import Settings
-from gamepay_cli.workspace.tables import Part, Tables
+from gamepay_cli.workspace.tables import Part, Tables, microseconds
 
 TIE_TABLES = ("friends", "guilds")
 LONG_HISTORY = 5_000_000
@@ -54,21 +54,27 @@ def _players(tables: Tables, parts: list[Part], as_of: date) -> pl.DataFrame:
     A value's last two dated rows stay: one holds it, and the other shows that it has a history.
     So does a player's first row, which may be their first day.
     """
-    from gamepay_cli.graph.numbering import positions
+    from gamepay_cli.graph.numbering import Numbering
 
     dated = [part for part in parts if part.day and part.day < as_of]
     if sum(part.rows * len(part.filled) for part in dated) < LONG_HISTORY:
         return tables.with_parts(parts).read("players")
     times = tables.with_parts(dated).read("players", columns=["player_id", "time"])
-    ids, first_times = times.group_by("player_id").min()
+    numbering = Numbering()
+    codes = numbering.add(times.select("player_id"))
+    if np.bincount(codes).max() <= 2:
+        return tables.with_parts(parts).read("players")
+    first_times = np.full(numbering.count, np.iinfo(np.int64).max)
+    np.minimum.at(first_times, codes, microseconds(times))
+    del times, codes
     names = {name for part in dated for name in part.filled} - set(TABLES["players"].fields)
-    later_days = {name: np.zeros(len(ids), np.uint8) for name in names}
+    later_days = {name: np.zeros(numbering.count, np.uint8) for name in names}
     kept = [tables.with_parts(x for x in parts if not x.day or x.day >= as_of).read("players")]
     for day in sorted({part.day for part in dated if part.day}, reverse=True):
         rows = tables.with_parts(part for part in dated if part.day == day).read("players")
-        places = positions(rows["player_id"], ids)
-        is_first = rows["time"] == first_times.gather(places)
-        is_kept = (is_first | rows["first_paid_at"].is_not_null()).to_numpy()
+        places = numbering.find(rows["player_id"])
+        is_first = microseconds(rows) == first_times[places]
+        is_kept = is_first | rows["first_paid_at"].is_not_null().to_numpy()
         for name in names.intersection(rows.columns):
             is_needed = rows[name].is_not_null().to_numpy() & (later_days[name][places] < 2)
             later_days[name][places[is_needed]] += 1
