@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -97,7 +97,7 @@ class FeaturesStage(SharedStage[FeaturesSummary]):
         `where` is asked of the stored columns while they are read.
         """
         task, stored = question.task, self.require(question, as_of).stored
-        rows = pl.scan_parquet(stored.read_bytes("features"))
+        rows = stored.scan("features")
         if columns:
             read = {"player_id", *columns, "renewal_in", *(task.scored & where).meta.root_names()}
             rows = rows.select(pl.selectors.by_name(read, require_all=False))
@@ -236,6 +236,9 @@ def _known_at(question: Question, as_of: date, stored_graph: Stored | None) -> "
     has_matches = bool(tables.parts("matches"))
     is_small = network.graph.edge_count <= _SMALL_GRAPH
     players = rows_at(tables, "players", settings, as_of) if is_small else None
+    if not is_small:
+        position()
+        release_memory()
 
     def read(table: str, columns: list[str] | None = None) -> pl.DataFrame:
         if table == "players" and players is not None:
@@ -262,17 +265,12 @@ def _known_at(question: Question, as_of: date, stored_graph: Stored | None) -> "
 
 
 def _position(network: Graph, settings: Settings) -> Callable[[], dict[str, Array]]:
-    """Start the longest step beside the others. A large graph leaves no room, and is waited for."""
+    """Start the longest step beside the others."""
     from gamepay_cli.compiled.jit import meanwhile
     from gamepay_cli.graph.communities import communities
 
     labels = meanwhile(partial(communities, network, settings.communities, 0))
-    position = partial(position_features, network, settings, labels)
-    if network.edge_count <= _SMALL_GRAPH:
-        return meanwhile(position)
-    found = position()
-    release_memory()
-    return lambda: found
+    return cache(meanwhile(partial(position_features, network, settings, labels)))
 
 
 def _named_since(tables: Tables, start: date, end: date) -> list[pl.Series]:

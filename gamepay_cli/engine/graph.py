@@ -222,12 +222,12 @@ def read_graph(stored: Stored) -> "PlayerGraph":
     nodes = stored.frame("nodes", ["player_id", "degree"])
     offsets = np.concatenate([[0], np.cumsum(nodes["degree"].to_numpy(), dtype=np.int64)])
     neighbors, weights = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint16)
-    file = pq.ParquetFile(pa.BufferReader(stored.read_bytes("edges.parquet")))
-    start = 0
-    for group in range(file.num_row_groups):
-        rows = file.read_row_group(group, ["neighbor", "weight"])
-        piece = slice(start, start := start + rows.num_rows)
-        neighbors[piece], weights[piece] = (np.from_dlpack(x.chunk(0)) for x in rows)
+    with stored.open("edges.parquet") as handle:
+        file, start = pq.ParquetFile(handle), 0
+        for group in range(file.num_row_groups):
+            rows = file.read_row_group(group, ["neighbor", "weight"], use_threads=False)
+            piece = slice(start, start := start + rows.num_rows)
+            neighbors[piece], weights[piece] = (np.from_dlpack(x.chunk(0)) for x in rows)
     return PlayerGraph(nodes["player_id"], Graph(offsets, neighbors, weights))
 
 

@@ -252,7 +252,7 @@ def _history(pipeline: Pipeline, player: str) -> list[PastScore]:
     for day, night in pipeline.stages["scores"].newest_first(pipeline):
         if day <= pipeline.as_of and night.stored.recipe.settings["horizon"] == horizon:
             with suppress(StageError):
-                rows = pl.scan_parquet(night.stored.read_bytes("scores")).filter(player_id=player)
+                rows = night.stored.scan("scores").filter(player_id=player)
                 each = rows.drop("player_id").collect().to_dicts()
                 found += [PastScore(day, night.summary.candidates, row) for row in each]
         if len(found) == _NIGHTS:

@@ -256,7 +256,7 @@ def export_network(
         table = follows.storage.locate(follows.files["follow_networks"].name)
         raise UsageError(f"No network has that --server or --network. {table} lists them.")
     chosen = listed.select("network", "server_id", "nodes", "edges").row(0, named=True)
-    edges = pl.scan_parquet(follows.read_bytes("follows")).filter(network=chosen["network"])
+    edges = follows.scan("follows").filter(network=chosen["network"])
     # Through a draft, so that a full disk or a closed pipe raises Python's own error.
     with tempfile.TemporaryFile() as draft, whole_file(path, "graphml", workspace) as stream:
         network_graph(edges.collect()).write_graphml(draft)

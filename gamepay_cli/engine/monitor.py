@@ -73,7 +73,7 @@ def drift(question: Question) -> Drift:
     with suppress(StageError):  # `status` names a damaged stage in its own table.
         samples = {day: _sample(question, stored[day]) for day in (earlier, newest)}
         if min(map(len, samples.values())):
-            steady = (x.select(filter(is_steady, x.columns)) for x in samples.values())
+            steady = (x[[*filter(is_steady, x.columns)]] for x in samples.values())
             features = DriftSince(newest, earlier, FeatureDrift.between(*steady))
         if model and question.tables.logged_days():
             fitted, target = read_model(model), question.target
@@ -98,7 +98,7 @@ def track_record(question: Question) -> list[PastNight]:
 
 
 def _sample(question: Question, features: Stored) -> pl.DataFrame:
-    rows = pl.scan_parquet(features.read_bytes("features")).filter(question.task.scored)
+    rows = features.scan("features").filter(question.task.scored)
     count = rows.select(pl.len()).collect().item()
     return rows.drop("player_id").gather_every(1 + count // _SAMPLE).collect(engine="streaming")
 

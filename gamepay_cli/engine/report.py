@@ -274,7 +274,7 @@ def _excerpts(task: str, stored: Stored) -> dict[str, pl.DataFrame]:
     if networks.is_empty():
         return {}
     number = mobility_figures.network_to_draw(networks)["network"]
-    edges = pl.scan_parquet(stored.read_bytes("follows")).filter(network=number).collect()
+    edges = stored.scan("follows").filter(network=number).collect()
     return {"drawn": mobility_figures.drawable_edges(edges)}
 
 

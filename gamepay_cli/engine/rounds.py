@@ -71,7 +71,7 @@ def require_rounds(workspace: Workspace, name: str) -> list[Round]:
 
 def read_members(rounds: Sequence[Round]) -> pl.DataFrame:
     """`MEMBER_COLUMNS`, and what else a selection recorded of the score and the draw."""
-    files = (pl.scan_parquet(x.read_bytes("members")) for x in rounds)
+    files = (x.scan("members") for x in rounds)
     frames = (x.drop(_OF_THE_LIST, strict=False).collect() for x in files)
     return pl.concat(frames, how="diagonal_relaxed")
 

@@ -337,7 +337,7 @@ def _read_models(output: Output[UpliftSummary]) -> list["UpliftModel"]:
 def _candidates(question: UpliftQuestion, as_of: date) -> tuple[pl.DataFrame, pl.DataFrame]:
     """What the model reads, and the outcome's own scores if the members had any. Both by id."""
     stored = FEATURES.require(question.for_features, as_of).stored
-    rows = pl.scan_parquet(stored.read_bytes("features"))
+    rows = stored.scan("features")
     if question.for_features.task.shares_features:
         rows = rows.filter(question.target.scored)
     if not question.has_prior:

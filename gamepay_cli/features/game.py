@@ -182,6 +182,12 @@ class Game:
         del self.repeats, self._guild_graph
         release_memory()
 
+    def release_habits(self) -> None:
+        """Free the close ties, and the columns that only other features were made from."""
+        del self.close_ties
+        self.active = self.active["player_id", "login_days", "matches_played"]
+        release_memory()
+
     def codes_of(self, ids: pl.Series) -> Codes:
         """A number for each id: its row if it is one of `ids`, and else a higher one."""
         return self._numbering.add(ids.to_frame())

@@ -113,6 +113,8 @@ def feature_table(game: "Game") -> pl.DataFrame:
     def compute(needs: str | None) -> None:
         for block in in_turn:
             if block.needs == needs:
+                if block is EVENTS:
+                    game.release_habits()
                 game.columns_of(block.compute)
 
     compute("graph")

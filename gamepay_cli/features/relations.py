@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gamepay_cli.compiled.jit import meanwhile
 from gamepay_cli.graph.build import between, from_edges
 from gamepay_cli.graph.csr import Array, Graph
 from gamepay_cli.graph.neighborhoods import heavier_than
@@ -55,8 +57,9 @@ def match_memberships(pieces: Iterable[pl.DataFrame]) -> Memberships:
     players, matches, nodes, groups = Numbering(), Numbering(), [], []
     for piece in pieces:
         played = piece.lazy().filter(TAKES_PART).select("player_id", *_MATCH).collect()
+        numbered = meanwhile(partial(matches.add, played.select(_MATCH)))
         nodes.append(players.add(played["player_id"]))
-        groups.append(matches.add(played.select(_MATCH)))
+        groups.append(numbered())
     ids, places = players.in_order()
     return Memberships(ids, places.take(np.concatenate(nodes)), np.concatenate(groups))
 

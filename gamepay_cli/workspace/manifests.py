@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import polars as pl
 
@@ -63,11 +64,20 @@ class Stored:
         return current_settings(self.recipe.name, self.recipe.settings)
 
     def frame(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
-        return pl.read_parquet(self.read_bytes(name), columns=columns)
+        with self.open(name) as handle:
+            return pl.read_parquet(handle, columns=columns)
 
-    def read_bytes(self, name: str) -> bytes:
+    def scan(self, name: str) -> pl.LazyFrame:
+        with self.open(name) as handle:
+            return pl.scan_parquet(handle)
+
+    def check(self, name: str) -> None:
+        with self.open(name):
+            pass
+
+    def open(self, name: str) -> AbstractContextManager[IO[bytes]]:
         remedy = _remedy(self.recipe.name, f"Make it again with `{self.recipe.command}`.")
-        return self.storage.read_checked(self.files[name], remedy)
+        return self.storage.open_checked(self.files[name], remedy)
 
 
 @dataclass(frozen=True)
@@ -129,7 +139,7 @@ class Manifests:
                 return State("stale", why, stored)
             for name, file in stored.files.items() if check_files else ():
                 if not (file in self._whole or self._storage.vouches_for(file)):
-                    stored.read_bytes(name)
+                    stored.check(name)
                     self._trust([file])
         except NewerFormatError:
             raise

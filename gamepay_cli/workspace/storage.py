@@ -4,9 +4,9 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ R = TypeVar("R")
 FORMAT_VERSION = 3
 SMALL_BYTES = 256 << 10
 """In object storage, the request for a file up to this size costs more than its bytes do."""
+_BLOCK_BYTES = 1 << 20
 _REQUESTS_AT_ONCE = 16
 _LONG_LIST = 50
 
@@ -121,6 +122,21 @@ class Storage:
             if (len(data), zlib.crc32(data)) == (file.size, file.crc32):
                 return data
         raise StageError(f"{self.locate(file.name)} is damaged or missing. {remedy}")
+
+    @contextmanager
+    def open_checked(self, file: StoredFile, remedy: str) -> Iterator[IO[bytes]]:
+        """As `read_checked`, but a large local file is not held in memory."""
+        with ExitStack() as opened:
+            handle, crc32 = None, 0
+            if self.is_local and file.size > _BLOCK_BYTES:
+                with suppress(FileNotFoundError):
+                    handle = opened.enter_context(self.open(file.name))
+            while handle and (block := handle.read(_BLOCK_BYTES)):
+                crc32 = zlib.crc32(block, crc32)
+            if not handle or (handle.tell(), crc32) != (file.size, file.crc32):
+                handle = io.BytesIO(self.read_checked(file, remedy))
+            handle.seek(0)
+            yield handle
 
     def vouches_for(self, file: StoredFile) -> bool:
         """Whether a file is known to be whole without being read."""

@@ -192,7 +192,7 @@ def damaged_records(workspace: Workspace) -> Iterator[Damage]:
         try:
             if stored := workspace.stages.find(name):
                 for key in stored.files:
-                    stored.read_bytes(key)
+                    stored.check(key)
         except NewerFormatError:
             raise
         except StageError as damage:

@@ -67,7 +67,7 @@ def seen(place):
     """The events and the scores, as a reader gets them. `scores` would refuse stale ones."""
     with reading(str(place)) as workspace:
         newest = layout.dated(layout.SNAPSHOTS, workspace.dates(layout.SNAPSHOTS)[-1], "scores")
-        scores = workspace.stages.find(newest).read_bytes("scores")
+        scores = workspace.stages.find(newest).frame("scores").rows()
         return workspace.tables.read("events").height, scores
 
 

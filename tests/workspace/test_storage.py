@@ -103,3 +103,13 @@ def test_a_doubtful_address_is_refused_without_repeating_it(address):
     with pytest.raises(UsageError, match="s3://BUCKET/KEY") as caught:
         Storage(address)
     assert "hush" not in str(caught.value)
+
+
+def test_a_large_file_is_checked_to_its_end_before_it_is_opened(storage):
+    content = bytes(3 << 20)
+    file = storage.write_bytes("part", content)
+    with storage.open_checked(file, "") as handle:
+        assert handle.read() == content
+    storage.write_bytes("part", content[1:] + b"x")
+    with pytest.raises(StageError, match="damaged"), storage.open_checked(file, ""):
+        pass
