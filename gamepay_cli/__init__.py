@@ -3,4 +3,4 @@
 The public Python interface is `gamepay_cli.api`. Every other module is private.
 """
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"

@@ -4,11 +4,13 @@
 
 CHECKOUT holds the release's code; the default is this one. The archive holds a made-up game's
 `exports`, with its payments in `shop.db`, the workspace, and the lists that it printed. A second
-workspace, `undated`, has the same game with no times in `players` and `friends`. The archive of a
+workspace, `undated`, has the same game with no times in `players` and `friends`. A third, `money`,
+has another game with its costs, forecast, lifetime values and contact policy. The archive of a
 release is never written again.
 """
 
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -32,6 +34,13 @@ TASKS = {
     "uplift.csv": ("--target", "uplift:spring"),
 }
 """The flags of each task, by the file that holds its scores."""
+MONEY = {
+    "forecast.json": ("forecast", "--days", 14),
+    "ltv.json": ("ltv", "--days", 30, "--by", "channel"),
+    "values.json": ("scores", "--target", "ltv:30", "--top", 20),
+    "policy.json": ("campaign", "policy"),
+}
+"""The commands of the workspace `money`, by the file that holds their JSON."""
 _SPRING = "campaign", "select", "spring", "--top", 200, "--holdout", 0.4, "--waive", "all"
 
 
@@ -67,6 +76,15 @@ def _write_undated(gamepay):
     gamepay("run", *files, "--relation", "friends", "-w", "undated")
 
 
+def _write_money(gamepay):
+    gamepay("simulate", "bought", "--players", 400, "--days", 56, "--channels", "--sales", 1)
+    gamepay("ingest", "bought", "-w", "money")
+    shutil.rmtree("bought")
+    gamepay("campaign", "policy", "--cap", "2/7", "--holdout", 0.1, "-w", "money")
+    for name, command in MONEY.items():
+        Path(name).write_text(gamepay(*command, "-w", "money", "--json"))
+
+
 def write(archive, checkout):
     def gamepay(*arguments):
         command = [sys.executable, "-m", "gamepay_cli", *map(str, arguments)]
@@ -77,6 +95,7 @@ def write(archive, checkout):
         Path(FOLDER).write_text(str(Path.cwd()))
         _write_main(gamepay)
         _write_undated(gamepay)
+        _write_money(gamepay)
         with tarfile.open(archive, "w:gz") as packed:
             for path in sorted(Path().iterdir()):
                 packed.add(path)

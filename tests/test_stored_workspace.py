@@ -1,8 +1,8 @@
 """A workspace of any format must open whole in every later release.
 
 Each archive holds a small made-up game after `run`, `observe`, `mobility`, `campaign select spring`
-and `campaign readout spring`. All but `v1` have a forgotten player, and `v2_tasks` has all that
-`tests.stored_workspace` writes today. Releases wrote them, and they are never written again.
+and `campaign readout spring`. All but `v1` have a forgotten player, `v2_tasks` has several tasks, and
+`v3_tasks` all that `tests.stored_workspace` writes. Releases wrote them; none is written again.
 """
 
 import json
@@ -17,16 +17,20 @@ from gamepay_cli.workspace import loaded_files
 from gamepay_cli.workspace.workspace import writing
 from tests.games import stored
 from tests.readers.loads import WORKSPACE, load, tables
-from tests.stored_workspace import AUTUMN, FOLDER, FORGOTTEN, SHOP, TASKS, add_orders
+from tests.stored_workspace import AUTUMN, FOLDER, FORGOTTEN, MONEY, SHOP, TASKS, add_orders
 from tests.workspace.small_game import contents
 
 TODAY = "2025-03-03"
-LATER = [pytest.param("v2", marks=pytest.mark.slow)]
-formats = pytest.mark.parametrize(
-    "archive", ["v1", *LATER, pytest.param("v2_tasks", marks=pytest.mark.slow)]
-)
-with_exports = pytest.mark.parametrize("archive", ["v1_forgotten", *LATER])
-with_tasks = pytest.mark.parametrize("archive", ["v2_tasks"])
+
+
+def archives(*quick, slow=()):
+    later = (pytest.param(name, marks=pytest.mark.slow) for name in slow)
+    return pytest.mark.parametrize("archive", [*quick, *later])
+
+
+formats = archives("v1", slow=["v2", "v2_tasks", "v3_tasks"])
+with_exports = archives("v1_forgotten", slow=["v2"])
+with_tasks = archives("v2_tasks")
 
 
 @pytest.fixture(autouse=True)
@@ -52,8 +56,7 @@ def test_reading_changes_nothing_and_migrating_only_the_catalog(gamepay):
     assert gamepay("status", "--json").json == status
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("archive", ["v1"])
+@archives(slow=["v1"])
 def test_a_run_renews_what_is_outdated(gamepay):
     gamepay("run")
     assert gamepay("status", "--json").json["fresh"]
@@ -134,8 +137,7 @@ def traces(player):
     return [path for path in files if any(player in x for x in pl.read_parquet(path).select(ids))]
 
 
-@with_tasks
-@pytest.mark.slow
+@archives(slow=["v2_tasks", "v3_tasks"])
 def test_every_task_gives_its_scores_and_explains_them(gamepay, either_format):
     for name, flags in TASKS.items():
         assert gamepay("scores", *flags, "--format", "csv").out == Path(name).read_text()
@@ -147,6 +149,14 @@ def test_every_task_gives_its_scores_and_explains_them(gamepay, either_format):
     page = Path(gamepay("report").out.strip()).read_text()
     assert "uplift:spring" in page
     assert "Stale:" not in page
+
+
+@archives("v3_tasks")
+@pytest.mark.parametrize("name", MONEY)
+def test_it_gives_its_money_and_its_policy_again(gamepay, name):
+    now = gamepay(*MONEY[name], "-w", "money", "--json").json
+    then = json.loads(Path(name).read_text())
+    assert now == then | ({"built": False} if "built" in then else {})
 
 
 @with_tasks
