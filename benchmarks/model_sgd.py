@@ -53,9 +53,10 @@ def run_gamepay(
     kind: str, fields: int, count: int, options: FmOptions, folder: Path
 ) -> dict[str, float]:
     rows, labels = made_up(kind, fields, count, 1)
-    seconds, fit = timed(lambda: fit_fm(rows, labels, options), 3)
+    job = rows, labels, options
+    seconds, fit = timed(lambda: fit_fm(*job), 3)
     with ThreadPoolExecutor(2) as pool:
-        both, fits = timed(lambda: list(pool.map(fit_fm, [rows] * 2, [labels] * 2, [options] * 2)))
+        both, fits = timed(lambda: list(pool.map(lambda _: fit_fm(*job), range(2))), 3)
     same = all(np.array_equal(other.machine.factors, fit.machine.factors) for other in fits)
     check(same, "fits on two threads have the bits of a fit on one")
     np.savetxt(folder / "scores", fit.machine.predict(made_up(kind, fields, TEST_ROWS, 2)[0]))

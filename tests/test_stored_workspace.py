@@ -1,8 +1,8 @@
 """A workspace of any format must open whole in every later release.
 
 Each archive holds a small made-up game after `run`, `observe`, `mobility`, `campaign select spring`
-and `campaign readout spring`. All but `v1` have a forgotten player, `v2_tasks` has several tasks, and
-`v3_tasks` all that `tests.stored_workspace` writes. Releases wrote them; none is written again.
+and `campaign readout spring`. All but `v1` have a forgotten player, `v2_tasks` has several tasks,
+and `v3_tasks` all that `tests.stored_workspace` writes. Releases wrote them; none is written again.
 """
 
 import json
