@@ -25,7 +25,8 @@ from tests.execution.servers import Cluster
 
 PAPER_ROWS = 44.7e9
 WORKERS = 2
-DAYS = 28
+DAYS = 29
+"""A day more than the window, so that a history is needed."""
 STEPS = {
     "Ingest": "parsing CSV",
     "Roll-ups": "daily roll-ups",
@@ -65,7 +66,7 @@ def run(exports: Path, place: Path, scheduler: str | None, meter: Meter) -> tupl
             ingest.run(job, sources)
         tables, buyers = job.workspace.tables, pl.Series("player_id", [], pl.String)
         with shown_by(meter.step):
-            made = rollups.active_players(job, Settings(window=DAYS), tables.span().end, buyers)
+            made = rollups.active_players(job, Settings(window=DAYS - 1), tables.span().end, buyers)
         players = made[0].hstack(made[1].collect())
         return sum(part.rows for part in tables.all_parts), (tables.all_parts, players.write_csv())
 

@@ -94,7 +94,7 @@ def test_signals_agree_with_their_definitions(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_ranking_equals_scoring_every_server(seed, monkeypatch):
-    monkeypatch.setattr(next_server, "_RANKED_BLOCK", 16)
+    monkeypatch.setattr(next_server, "_BLOCK", 16)
     known, model = known_on(games.random_rows(seed, 60, 25, 400), 10), some_model(seed)
     ranked, rates = next_server.rank_servers(known, model), dense_rates(known, model)
     best = -np.sort(-rates, axis=1)[:, :3]
@@ -190,7 +190,7 @@ def test_failover_shares_out_every_player_by_their_chances():
 
 
 def test_any_thread_count_gives_the_same_bits(game, monkeypatch):
-    monkeypatch.setattr(next_server, "_RANKED_BLOCK", 256)
+    monkeypatch.setattr(next_server, "_BLOCK", 256)
     results = []
     for threads in 1, 3:
         monkeypatch.setattr(jit, "thread_count", lambda count=threads: count)

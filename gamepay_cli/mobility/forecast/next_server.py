@@ -42,7 +42,6 @@ _BLOCK = 2048
 _WIDTH = len(SIGNALS) + len(POPULARITY)
 _WEIGHT_PRIOR, _TRAIT_PRIOR, _APPEAL_PRIOR = 0.1, 1.0, 20.0
 METHODS = ("model", "coplayers", "busiest", "last_period")
-_RANKED_BLOCK = 8192
 
 
 @dataclass(frozen=True)
@@ -289,7 +288,7 @@ def rank_servers(known: KnownAtCutoff, model: NextServerModel) -> ServerRanking:
             totals(server, votes, len(size)),
         )
 
-    blocks = in_parallel(block, len(known.active), len(known.active) // _RANKED_BLOCK + 1)
+    blocks = in_parallel(block, len(known.active), len(known.active) // _BLOCK + 1)
     unlisted = attraction * not_yet_visited(known, known.active, restlessness)
     return ServerRanking(
         {method: np.concatenate([b.picks[method] for b in blocks])[back] for method in METHODS},
