@@ -102,11 +102,13 @@ class Target(ABC):
 
     def with_rules(self, features: pl.DataFrame) -> pl.DataFrame:
         """The features, and a column for each rule whose columns are there."""
-        return features.with_columns(
+        rules = features.lazy().select(
             _unknown_last(rule.cast(pl.Float64)).alias(RULE_PREFIX + name)
             for name, rule in self.rules.items()
             if set(rule.meta.root_names()) <= set(features.columns)
         )
+        # `with_columns` would copy every feature if one's chunks differ from the others'.
+        return pl.DataFrame({x.name: x for x in (*features, *rules.collect())})
 
     def counted(self, value: Any, prefix: str = "") -> dict[str, Any]:
         """A number of positives, under the name that all targets share and under its own."""

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -91,12 +91,14 @@ def read(path: str, span: range | None = None) -> bytes:
         return file.read(-1 if span is None else len(span))
 
 
-def write_whole(path: str, data: bytes | memoryview) -> None:
+@contextmanager
+def written_whole(path: str) -> Iterator[Path]:
+    """Yields a file to write, which takes the path's place at the end."""
     folder = os.path.dirname(path)
     partial = Path(f"{folder}/.{os.urandom(16).hex()}.partial")
     _make(folder)
     try:
-        partial.write_bytes(data)
+        yield partial
         os.replace(partial, path)
     except OSError as failure:
         partial.unlink(missing_ok=True)

@@ -28,6 +28,7 @@ FORMAT_VERSION = 3
 SMALL_BYTES = 256 << 10
 """In object storage, the request for a file up to this size costs more than its bytes do."""
 _BLOCK_BYTES = 1 << 20
+_LARGE_CELLS = 100_000_000
 _REQUESTS_AT_ONCE = 16
 _LONG_LIST = 50
 
@@ -46,6 +47,27 @@ class Object(NamedTuple):
 
     tag: str
     size: int
+
+
+@dataclass
+class _Summed:
+    """Sums what passes into a file. It keeps a failure, since polars would raise its own."""
+
+    file: IO[bytes]
+    size: int = 0
+    crc32: int = 0
+    failure: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        self.size, self.crc32 = self.size + len(data), zlib.crc32(data, self.crc32)
+        try:
+            return self.file.write(data)
+        except OSError as failure:
+            self.failure = failure
+            raise
+
+    def flush(self) -> None:
+        """Closing the file does it."""
 
 
 class Storage:
@@ -176,16 +198,33 @@ class Storage:
     def write_bytes(self, name: str, data: bytes | memoryview) -> StoredFile:
         """Write a file whole, so that a task that is cut off or runs twice cannot spoil it."""
         if self.is_local:
-            filesystems.write_whole(self._path(name), data)
+            with filesystems.written_whole(self._path(name)) as path:
+                path.write_bytes(data)
         else:
             self.fs.pipe_file(self._path(name), bytes(data))
         return StoredFile(name, len(data), zlib.crc32(data))
 
     def write_frame(self, name: str, frame: pl.DataFrame, **options: Any) -> StoredFile:
         """Write Parquet; `options` go to polars' writer."""
-        buffer = io.BytesIO()
-        frame.write_parquet(buffer, **{"compression": "lz4", **options})
+
+        def write(file: Any) -> None:
+            frame.write_parquet(file, **{"compression": "lz4", **options})
+
+        if self.is_local and frame.height * frame.width > _LARGE_CELLS:
+            return self.write_streamed(name, write)
+        write(buffer := io.BytesIO())
         return self.write_bytes(name, buffer.getbuffer())
+
+    def write_streamed(self, name: str, write: Callable[[Any], object]) -> StoredFile:
+        """As `write_bytes`, for a local file that is not worth holding in memory."""
+        with filesystems.written_whole(self._path(name)) as path, path.open("wb") as file:
+            summed = _Summed(file)
+            try:
+                write(summed)
+            finally:
+                if summed.failure:
+                    raise summed.failure
+        return StoredFile(name, summed.size, summed.crc32)
 
     def write_table(self, name: str, table: "pa.Table", **options: Any) -> StoredFile:
         """Write Parquet by pyarrow, which is quicker where it is told each column's encoding."""

@@ -72,16 +72,25 @@ class Staging(Storage):
 
     def write_bytes(self, name: str, data: bytes | memoryview) -> StoredFile:
         self.held.pop(name, None)
-        try:
+        with self._unless_late():
             file = super().write_bytes(name, data)
+        if not self.is_local and 0 < file.size <= SMALL_BYTES and self.reserve(file.size):
+            self.held[name] = bytes(data)
+        return file
+
+    def write_streamed(self, name: str, write: Callable[[Any], object]) -> StoredFile:
+        with self._unless_late():
+            return super().write_streamed(name, write)
+
+    @contextmanager
+    def _unless_late(self) -> Iterator[None]:
+        try:
+            yield
         finally:
             if is_late := not (self.is_open or self.exists(_MARKER)):
                 self.remove("")
         if is_late:
             raise _vanished(self.address)
-        if not self.is_local and 0 < file.size <= SMALL_BYTES and self.reserve(file.size):
-            self.held[name] = bytes(data)
-        return file
 
 
 class Transaction:

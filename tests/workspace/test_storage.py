@@ -1,8 +1,11 @@
 """Addresses, files and checksums."""
 
+import io
 import json
 import pickle
+from pathlib import Path
 
+import polars as pl
 import pytest
 
 from gamepay_cli.errors import StageError, UsageError
@@ -25,6 +28,22 @@ def test_lists_moves_and_removes(storage):
     storage.remove("a/b")
     assert storage.children("") == ["ab"]
     assert storage.read_bytes("ab/3") == b"a/2"
+
+
+def test_a_large_frame_goes_straight_to_its_file_and_a_full_disk_is_named(storage, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, _data):
+            faults.fill_disk()
+
+    frame = pl.DataFrame({"n": range(100_000)})
+    held = storage.write_frame("a", frame)
+    monkeypatch.setattr("gamepay_cli.workspace.storage._LARGE_CELLS", 0)
+    assert storage.write_frame("a", frame) == held
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", lambda *_: Full())
+        with pytest.raises(OSError, match=r"No space left on device: .*/a'"):
+            storage.write_frame("a", frame.reverse())
+    assert storage.is_whole(held)
 
 
 def test_a_second_write_that_is_cut_off_leaves_the_first(storage):
