@@ -24,7 +24,7 @@ from benchmarks.measure import Cost, Program, check, gamepay, heading, table
 from gamepay_cli.engine.pipeline import Pipeline
 from gamepay_cli.periods import shift
 
-MAX_GIB = 12
+MAX_GIB = 7
 PAPER_PLAYERS, PAPER_EDGES, PAPER_EVENTS = 7_600_000, 134_000_000, 200_000_000
 STAGES = ("ingest FOLDER/exports", *(stage.command for stage in Pipeline.stages.values()))
 PARTS = ("stages", "release", *scale_commands.PARTS)
