@@ -174,7 +174,7 @@ class AblationStage(ComparisonStage):
 class ObservationsStage(LabeledStage[ObservationsSummary]):
     """Who had the outcome after a cut-off, among whom, and at which levels players stopped."""
 
-    name, command, summary, revision = "observations", "observe", ObservationsSummary, 4
+    name, command, summary, revision = "observations", "observe", ObservationsSummary, 5
     reads, uses, allows_for_offers = FEATURES, ("horizon", "seen"), False
 
     def recipe(self, question: Question, as_of: date) -> Recipe:

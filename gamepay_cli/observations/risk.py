@@ -121,7 +121,8 @@ def _thinned(pays: Mask, among: Mask) -> tuple[Values, Values]:
 def _terms(held: pl.DataFrame, pays: Mask) -> Values:
     """A broken line over the logarithm of each number, and a step for any other kind of value.
 
-    Each piece of a line holds as many new payers, since those are what it is fitted to.
+    Each piece of a line holds as many new payers, since those are what it is fitted to. Zero has a
+    step of its own, or the line's miss there would pass for the effect of what zero rules out.
     """
     terms = []
     for column in held:
@@ -132,7 +133,7 @@ def _terms(held: pl.DataFrame, pays: Mask) -> Values:
         is_known = np.isfinite(values)
         values[~is_known] = 0
         bends = np.unique(np.quantile(values[pays], np.arange(1, _PIECES) / _PIECES))
-        terms += [_BARELY_PENALISED * x for x in (values, is_known.astype(float))]
+        terms += [_BARELY_PENALISED * x.astype(float) for x in (values, is_known, values > 0)]
         terms += [np.maximum(values - bend, 0) for bend in bends[bends > values.min()]]
     varying = [term - term.mean() for term in terms if np.ptp(term)]
     return np.column_stack([np.full(held.height, float(_BARELY_PENALISED)), *varying])

@@ -164,3 +164,12 @@ def test_ties_that_only_come_with_play_do_not_stand_out():
     found = {x.attribute: x for x in attribute_risks(features, pays)}
     assert found["guild"].risk.low > 1.3 and not found["guild"].alike.stands_out
     assert found["centrality"].alike.stands_out
+
+
+def test_neighbours_that_come_with_any_match_have_no_like_players():
+    rng, size = np.random.default_rng(0), 60_000
+    matches = rng.poisson(rng.lognormal(1.5, 1.2, size))
+    pays = rng.random(size) < 0.02 + 0.004 * np.minimum(matches, 50) + 0.03 * (matches == 0)
+    columns = {"login_days": 1, "matches_played": matches, "level": 1, "has_relation": matches > 0}
+    (found,) = attribute_risks(pl.DataFrame(columns), pays)
+    assert np.isnan(found.alike.ratio) and not found.alike.stands_out
