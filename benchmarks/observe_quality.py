@@ -66,7 +66,7 @@ def cells(games: list[Effects], name: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--players", type=int, default=200_000)
+    parser.add_argument("--players", type=int, default=400_000)
     parser.add_argument("--games", type=int, default=5)
     size = parser.parse_args()
     measure.heading(f"Social effects in {size.games} games of {size.players:,} players")
